@@ -7,6 +7,7 @@
 #include "engine/io/project/project_json.h"
 #include "engine/runs/store/run_inputs.h"
 #include "engine/runs/store/serialization.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -23,6 +24,7 @@ TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project
         within(fmt::format("the weight '{}' in its backup", variable.name), [&] { variable.requireFits(array); });
         for (const std::string& slot : slotTensorNames(variable, rule)) optimizer.slots.insert(saved.extract(slot));
     }
+    for (const Variable& state : model.scalingState) weights[state.name] = initialScalingState(state, saved);
     if (LossScaler(project.variants.front().lossScale, hasNarrowRange(model.policies)).mode() == LossScaleMode::Dynamic)
         optimizer.scaler = checkpoint.trainer.scaler;
     return {std::make_shared<const Weights>(std::move(weights)), std::move(optimizer), checkpoint.policies,

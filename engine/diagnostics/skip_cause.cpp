@@ -108,7 +108,7 @@ Cause causeOf(const Probe& source, const Runner::Result& watched, const Runner& 
 
 std::optional<Cause> findNonFiniteWeight(const Runner& runner) {
     const std::vector<NamedArray> weights = runner.weights();
-    for (size_t i = 0; i < weights.size(); ++i) {
+    for (size_t i = 0; i < runner.variables().size(); ++i) {
         const auto& [name, array] = weights[i];
         const double worst = array.size() == 0 ? 0 : array.at(worstIndex(array));
         if (std::isfinite(worst)) continue;

@@ -4,6 +4,8 @@
 #include "engine/distributed/replicas.h"
 #include "engine/ops/operations.h"
 
+#include <cmath>
+
 namespace mantissa {
 namespace {
 
@@ -22,7 +24,26 @@ void blend(Array& sum, double kept, const Array& term, double weight) {
 
 void Replicas::average(const Results& results, int64_t rows, double lossScale) {
     if (results.front().plan().averaged.empty()) return;
+    shareMaxima(results, rows);
     group_.synchronizesOnHost() ? averageOnHost(results, rows, lossScale) : averageInPlace(results, rows);
+}
+
+void Replicas::shareMaxima(const Results& results, int64_t rows) {
+    const size_t count = results.front().plan().maxima.size();
+    if (count == 0) return;
+    std::vector<double> own;
+    for (const Runner::Result& result : results) {
+        for (const TensorId tensor : result.plan().maxima) own.push_back(result.read(tensor).at(0));
+    }
+    const std::vector<double> gathered = group_.gather(own);
+    for (size_t t = 0; t < count; ++t) {
+        double largest = 0;
+        for (size_t i = 0; i < total(); ++i) {
+            const double value = gathered[i * count + t];
+            if (shardOf(i, rows).weight > 0 && (value > largest || std::isnan(value))) largest = value;
+        }
+        for (const Runner::Result& result : results) result.write(result.plan().maxima[t], {{1}, std::vector{largest}});
+    }
 }
 
 void Replicas::averageInPlace(const Results& results, int64_t rows) {

@@ -89,6 +89,7 @@ private:
 
     // replica_averaging.cpp
     void average(const Results& results, int64_t rows, double lossScale);
+    void shareMaxima(const Results& results, int64_t rows);
     void averageInPlace(const Results& results, int64_t rows);
     void averageOnHost(const Results& results, int64_t rows, double lossScale);
 

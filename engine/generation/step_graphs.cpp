@@ -31,10 +31,11 @@ bool attendsTo(const Node& node, const NodeNames& nodes) {
 /// Whether each step of the node's output depends on no other step of the history, except through a recurrent state.
 bool worksStepByStep(const Layer& layer, const Node& node, const NodeNames& history) {
     const LayerSpec& spec = layerSpec(layer.className);
-    const Settings settings(spec.fields, layer.config, false);
+    const Config config = node.configOf(layer);
+    const Settings settings(spec.fields, config, false);
     if (spec.has(LayerTrait::Recurrent))
         return settings.flag("return_sequences") && !settings.flag("go_backwards") && !settings.flag("time_major");
-    if (spec.has(LayerTrait::ProjectedAttention)) return !attendsTo(node, history) && !settings.flag("use_causal_mask");
+    if (spec.has(LayerTrait::ProjectedAttention)) return !attendsTo(node, history) && !settings.flag("use_causal_mask") && !settings.has("sliding_window");
     if (spec.className == "Affine")  // A constant with two axes or more could differ from step to step.
         return std::ranges::all_of(spec.fields, [&](const Field& field) {
             return field.kind != FieldKind::NumberArray || !settings.has(field.key) ||
@@ -105,7 +106,8 @@ void requireCausal(const Graph& graph, const TextSignature& signature) {
         if (!history.contains(node.name)) continue;
         const Layer& layer = *graph.findLayer(node.layer);
         const LayerSpec& spec = layerSpec(layer.className);
-        const Settings settings(spec.fields, layer.config, false);
+        const Config config = node.configOf(layer);
+        const Settings settings(spec.fields, config, false);
         const char* advice = nullptr;
         if (spec.has(LayerTrait::ReadsBothDirections) ||
             (spec.has(LayerTrait::Recurrent) && settings.flag("go_backwards")))

@@ -39,7 +39,8 @@ const std::vector<LayerSpec>& layerCatalogue() {
                                            {"Core", &einsumLayers},
                                            {"Preprocessing", &resizingLayers},
                                            {"Preprocessing", &rescalingLayers},
-                                           {"Augmentation", &augmentationLayers},
+                                           {kCategoryFamily, &categoryEncodingLayers},
+{"Augmentation", &augmentationLayers},
                                            {"Convolution", &convolutionLayers},
                                            {"Pooling", &poolingLayers},
                                            {"Recurrent", &recurrentLayers},
@@ -77,6 +78,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
 const LayerSpec* findLayerSpec(const std::string& className) {
     if (className == "CuDNNLSTM") return findLayerSpec("LSTM");
     if (className == "CuDNNGRU") return findLayerSpec("GRU");
+    if (className == "GroupQueryAttention") return findLayerSpec("GroupedQueryAttention");
     const auto found = std::ranges::find(layerCatalogue(), className, &LayerSpec::className);
     return found == layerCatalogue().end() ? nullptr : &*found;
 }

@@ -3,6 +3,7 @@
 // The catalogue of layer classes. Each class is one LayerSpec, written in a file under layers/.
 
 #include <set>
+#include <array>
 
 #include "engine/model/config_schema.h"
 #include "engine/model/graph.h"
@@ -22,6 +23,10 @@ struct Port {
 
 inline constexpr const char* kMaskPort = "mask";
 inline constexpr const char* kStatePort = "initial_state";
+inline constexpr const char* kCountWeightsPort = "count_weights";
+
+/// The flags that are arguments of call() in Keras. Here they are settings of the layer, which a Node may override.
+inline constexpr std::array kCallFlags{"use_causal_mask", "return_attention_scores", "reverse"};
 
 using Tensors = std::vector<TensorId>;
 
@@ -56,6 +61,7 @@ inline constexpr const char* kInputClass = "InputLayer";
 inline constexpr const char* kKeepMask = "keep_mask";
 inline constexpr const char* kMaskWithStates = "mask_with_states";
 inline constexpr const char* kMaskFamily = "Masks";
+inline constexpr const char* kCategoryFamily = "Categories";
 inline constexpr const char* kActivityRegularizer = "activity_regularizer";
 /// Keras 2's hard sigmoid has the slope 1/5 and Keras 3's has 1/6, so keras2(x) = keras3(1.2 * x).
 inline constexpr double kKeras2HardSigmoidScale = 1.2;
@@ -64,7 +70,7 @@ inline constexpr double kKeras2HardSigmoidScale = 1.2;
 const std::vector<LayerSpec>& layerCatalogue();
 
 /// Returns null for a class that Mantissa lacks. CuDNNLSTM and CuDNNGRU find LSTM and GRU, since project files as well
-/// as Keras files may use those names.
+/// as Keras files may use those names. GroupQueryAttention finds GroupedQueryAttention, as which Keras saves it.
 const LayerSpec* findLayerSpec(const std::string& className);
 /// As findLayerSpec(), but throws an InputError that suggests similar names.
 const LayerSpec& layerSpec(const std::string& className);

@@ -9,6 +9,12 @@
 
 namespace mantissa {
 
+Config Node::configOf(const Layer& called) const {
+    Config config = called.config;
+    for (const auto& [key, value] : flags) config[key] = value;
+    return config;
+}
+
 std::vector<Source> Node::sources() const {
     std::vector<Source> all;
     for (const auto& entry : ports) all.insert(all.end(), entry.second.begin(), entry.second.end());

@@ -40,7 +40,11 @@ struct Node {
     std::string layer;
     std::map<std::string, std::vector<Source>> ports{};
     std::optional<bool> training{};  // Keras's training= argument: if set, it overrides the model's mode.
+    /// The flags of the layer that this call sets for itself, such as "reverse". See kCallFlags.
+    std::map<std::string, bool> flags{};
 
+    /// Returns the config of the node's layer, with this call's flags.
+    Config configOf(const Layer& called) const;
     /// Returns the sources of all ports, in order of port name.
     std::vector<Source> sources() const;
 

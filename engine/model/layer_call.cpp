@@ -5,6 +5,7 @@
 #include <span>
 
 #include "engine/model/masks.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 
@@ -16,11 +17,15 @@ std::vector<MaskedTensor> LayerCall::run(const LayerSpec& spec) {
     if (spec.hasField(kKeepMask) && !settings.flag(kKeepMask)) masks_.clear();
     for (const TensorId tensor : outputs) {
         results.push_back({tensor, outputMask(results.size()), program.shape(tensor)});
-        if (spec.ports.empty() || !settings.has(kActivityRegularizer) || !program.type(tensor).isReal()) continue;
-        model_.penalties.push_back({settings.value(kActivityRegularizer), kActivityRegularizer, tensor, context_.node,
-                                    1 / static_cast<double>(rows())});
+        if (!spec.ports.empty()) regularizeActivity(tensor);
     }
     return results;
+}
+
+void LayerCall::regularizeActivity(TensorId output) {
+    if (!settings.has(kActivityRegularizer) || !program.type(output).isReal()) return;
+    model_.penalties.push_back({settings.value(kActivityRegularizer), kActivityRegularizer, output, context_.node,
+                                1 / static_cast<double>(rows())});
 }
 
 std::vector<MaskedTensor> LayerCall::runInner(const ClassConfig& inner, PortInputs ports,
@@ -155,14 +160,15 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
     }
     // The policy's gradient format applies only to a variable that is stored in the compute format. Any other variable
     // keeps its gradient at accumulator precision.
-    const Format format = context_.policy.variable;
+    const Format format = spec.isFullPrecision ? accumulatorFor(variableFormat()) : variableFormat();
     const RoundingSpec rounding = format == computeFormat() ? roundingSpec() : RoundingSpec{accumulatorFor(format)};
     const TensorType type =
         spec.integer ? TensorType::integers(spec.shape) : TensorType::withRounding(spec.shape, format, rounding);
     const TensorId tensor = program.add(type);
     const bool isTrained = spec.trainable && !spec.integer && trainable();
     const std::string& prefix = spec.settingPrefix.empty() ? spec.name : spec.settingPrefix;
-    if (const std::string key = prefix + "_regularizer"; isTrained && spec.initializer.isNull() && settings.has(key))
+    const bool hasSettings = spec.initializer.isNull() || !spec.settingPrefix.empty();
+    if (const std::string key = prefix + "_regularizer"; isTrained && hasSettings && settings.has(key))
         model_.penalties.push_back({settings.value(key), key, tensor, context_.node});
     return model_.variables.emplace_back(Variable{
         .name = context_.layer.name + "/" + qualifiedName(spec.name),
@@ -181,6 +187,29 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
 TensorId LayerCall::variable(const VariableSpec& spec) {
     const TensorId stored = declare(spec).tensor;
     return casts(spec) ? program.cast(stored, computeFormat(), roundingSpec()) : stored;
+}
+
+Float8Product LayerCall::declareFloat8Product(TensorId x, TensorId kernel, const Sublayer& sublayer) {
+    const auto [first, isNew] = context_.variables.try_emplace(sublayer.prefix + "scales", model_.scalingState.size());
+    const auto addState = [&](std::string_view tensor, std::string_view suffix, const Shape& shape, const char* start) {
+        model_.scalingState.push_back({.name = fmt::format("{}/{}{}{}", context_.layer.name, sublayer.prefix, tensor, suffix),
+                                       .layer = context_.layer.name,
+                                       .node = context_.node,
+                                       .type = {shape},
+                                       .readAs = kFloat32,
+                                       .initializer = start,
+                                       .trainable = trainable(),
+                                       .tensor = program.add({shape}),
+                                       .sublayerPath = sublayer.path});
+    };
+    for (const std::string_view tensor : std::span(kScaledTensors).first(isNew ? kScaledTensors.size() : 0)) {
+        addState(tensor, kScaleSuffix, {}, "ones");
+        addState(tensor, kHistorySuffix, {settings.integer(kAmaxHistoryLength)}, "zeros");
+    }
+    const Float8Product product{program.addLike(x), program.addLike(kernel), first->second, training()};
+    program.emit(Map{{}, x, product.input});
+    program.emit(Map{{}, kernel, product.kernel});
+    return model_.float8Products.emplace_back(product);
 }
 
 void LayerCall::updateMovingAverage(const std::string& name, TensorId value, double fraction) {

@@ -27,8 +27,17 @@ struct VariableSpec {
     std::string sublayerPath{};
     Shape fanShape{};
     std::pair<int64_t, int64_t> onesRange{};
-    /// A fixed initialiser, for a variable that has no NAME_initializer setting.
+    /// A fixed initialiser, for a variable that has no NAME_initializer setting. Unless it has a settingPrefix, it has
+    /// no regularizer either.
     Value initializer{};
+    /// Whether the variable is at least float32 under every policy. Only mixed precision casts it.
+    bool isFullPrecision = false;
+};
+
+/// A part of a layer that Keras has as a layer of its own, such as one projection of an attention layer.
+struct Sublayer {
+    std::string prefix{};  // Of its variables' names.
+    std::string path{};    // As Variable::sublayerPath.
 };
 
 using PortInputs = std::map<std::string, std::vector<MaskedTensor>>;
@@ -67,8 +76,8 @@ public:
         int64_t placeholderSize;  // Stands in for each dynamic size of an input.
         RandomKey key;
         PortInputs ports;
-        /// Each of the layer's variables by name, as an index into LoweredModel::variables. All calls of the layer
-        /// share the map.
+        /// Each of the layer's variables by name, as an index into LoweredModel::variables, or into its scalingState.
+        /// All calls of the layer share the map.
         std::map<std::string, size_t>& variables;
         const FrameworkRules& rules;
         bool isInMixedModel;  // Whether the global policy computes in another format than its variables'.
@@ -89,6 +98,7 @@ public:
     std::vector<MaskedTensor> runInner(const ClassConfig& inner, PortInputs ports, const std::string& direction = "");
 
     Format computeFormat() const { return context_.policy.compute; }
+    Format variableFormat() const { return context_.policy.variable; }
     /// The format in which the layer accumulates sums.
     Format accumulatorFormat() const { return accumulatorFor(computeFormat()); }
     /// The format in which the layer computes the coordinates at which it samples an image.
@@ -159,6 +169,22 @@ public:
         return TensorType::withRounding(std::move(shape), accumulatorFormat(),
                                         {context_.policy.gradient.value_or(computeFormat())});
     }
+    /// Returns the tensor as an operand. If it is in the compute format, its results are of intermediateType().
+    Expr asIntermediate(TensorId x) const {
+        return program.format(x) == computeFormat() ? expr(x).computedIn(intermediateType({})) : expr(x);
+    }
+
+    /// Whether the layer's products are in float8 with delayed scaling.
+    bool delaysScaling() const {
+        return context_.policy.operands == OperandFormat::Float8 && !context_.rules.casts.delayedFloat8Layers.empty();
+    }
+    /// Declares the scaling state of one such product, and returns the operands to multiply.
+    Float8Product declareFloat8Product(TensorId x, TensorId kernel, const Sublayer& sublayer);
+    /// Applies the activity regularizer to a sublayer's output, if the framework does.
+    void regularizeSublayer(TensorId output) {
+        if (context_.rules.losses.regularizesSublayers) regularizeActivity(output);
+    }
+
     /// Makes a tensor that the model's caller fills. Its shape may have dynamic sizes.
     TensorId declareInput(TensorType type);
 
@@ -190,9 +216,11 @@ private:
     int64_t batchRowsIn(int64_t samples) const { return samples % rows() == 0 ? rows() : 1; }
     /// Whether the variable is read in the compute format, or else as it is stored.
     bool casts(const VariableSpec& spec) const {
+        if (spec.isFullPrecision && variableFormat() == computeFormat() && !context_.isInMixedModel) return false;
         return spec.autocast && !spec.integer && (rule_.castsVariablesInMixedModel || !context_.isInMixedModel);
     }
     const Variable& declare(const VariableSpec& spec);
+    void regularizeActivity(TensorId output);
     std::string qualifiedName(const std::string& name) const {
         return context_.direction.empty() ? name : context_.direction + '_' + name;
     }

@@ -74,6 +74,8 @@ enum class LayerTrait {
     KerasMayDropMask,
     /// Keras passes the mask on at this layer, where Mantissa drops it.
     OnlyKerasKeepsMask,
+    /// Keras removes the masks from the layer's inputs, so that later layers which read them get none.
+    KerasStripsInputMasks,
     /// The layer has a mask port here, but Keras's call() takes no mask argument.
     KerasTakesNoMask,
     /// Keras's constructor refuses the "trainable" argument.

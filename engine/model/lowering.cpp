@@ -6,6 +6,8 @@
 #include "engine/model/initializers.h"
 #include "engine/model/layer_call.h"
 #include "engine/model/regularizers.h"
+#include "engine/model/scaling_state.h"
+#include "engine/model/layers/lora.h"
 
 namespace mantissa {
 namespace {
@@ -79,8 +81,7 @@ private:
         std::vector<const Node*> stack;
         for (const Node& node : graph_.nodes) {
             const auto layer = layers_.find(node.layer);
-            if (layer != layers_.end() && hasTrait(innermost(*layer->second).className, LayerTrait::LooksUpIds))
-                stack.push_back(&node);
+            if (layer != layers_.end() && looksUpIds(*layer->second, node)) stack.push_back(&node);
         }
         for (std::set<size_t> seen; !stack.empty();) {
             const std::vector<Source> sources = stack.back()->sources();
@@ -94,6 +95,11 @@ private:
                 stack.push_back(&node);
             }
         }
+    }
+
+    static bool looksUpIds(const Layer& layer, const Node& node) {
+        return hasTrait(innermost(layer).className, LayerTrait::LooksUpIds) &&
+               !ClassConfig{"", node.configOf(layer)}.isOn("reverse");
     }
 
     static bool hasWeights(const Layer& layer) {
@@ -133,11 +139,18 @@ private:
         return true;
     }
 
+    /// Delayed scaling does not combine with LoRA.
+    bool hasFloat8(const Layer& layer) const {
+        const std::set<std::string>& delayed = rules_.casts.delayedFloat8Layers;
+        return delayed.empty() || (delayed.contains(layerSpec(layer.className).className) && !loraScale(layer));
+    }
+
     /// Returns the layer's policy, with _infer resolved. A shared layer keeps what its first call inferred.
     Policy resolvePolicy(const Layer& layer, const Node& node, const std::vector<MaskedTensor>& inputs) {
         Policy policy = policies_.of(layer.name);
         if (policy.infers) policy = {inferredFormat(inputs), inferredFormat(inputs)};
         if (keepsIdsExact(node, inputs) && !policy.compute.holds(kFloat32)) policy = {};
+        if (policy.operands == OperandFormat::Float8 && !hasFloat8(layer)) policy.operands.reset();
         return model_.policies.try_emplace(layer.name, policy).first->second;
     }
 
@@ -162,7 +175,11 @@ private:
         if (!layers_.contains(node.layer)) refuse("it is called, but is not in the model.");
         const Layer& layer = *layers_[node.layer];
         const LayerSpec& spec = layerSpec(layer.className);
-        const Settings settings(spec.fields, layer.config, options_.training);
+        for (const auto& entry : node.flags) {
+            if (std::ranges::count(kCallFlags, entry.first) == 0) refuse("a call cannot set '{}'.", entry.first);
+        }
+        const Config config = node.configOf(layer);
+        const Settings settings(spec.fields, config, options_.training);
         checkPorts(spec, node.ports);
 
         LayerCall::Context context{layer,
@@ -213,7 +230,7 @@ private:
             model_.outputs.push_back({output.name, result->tensor});
         }
         int64_t parameters = 0;
-        for (const Variable& variable : model_.variables) parameters += variable.type.size();
+        for (const Variable* variable : variablesAndScalingState(model_)) parameters += variable->type.size();
         if (parameters > kMaxParameters) {
             refuse("the model has {} parameters; the limit is {}.", parameters, kMaxParameters);
         }
@@ -362,6 +379,9 @@ Graph withInputShapes(Graph graph, const InputShapes& sizes) {
 
 Weights initialWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed) {
     Weights weights;
+    for (const auto& entry : given) {
+        if (isScalingState(entry.first)) weights.insert(entry);
+    }
     for (const Variable& variable : variables) {
         within(fmt::format("the weight '{}'", variable.name), [&] {
             const auto found = given.find(variable.name);

@@ -65,6 +65,18 @@ struct CarriedState {
     TensorId tensor, next;
 };
 
+/// A product under float8 with delayed scaling. Its operands are plain copies, which the planner replaces by quantized
+/// ones once it has derived the gradients.
+struct Float8Product {
+    TensorId input, kernel;
+    size_t firstState;  // Where its three scales begin in LoweredModel::scalingState. Each is followed by its history.
+    bool isInTraining;
+
+    size_t inputScale() const { return firstState; }
+    size_t kernelScale() const { return firstState + 2; }
+    size_t gradientScale() const { return firstState + 4; }
+};
+
 /// The shape of one sample, by input name.
 using InputShapes = std::map<std::string, Shape>;
 
@@ -97,6 +109,9 @@ struct LoweredModel {
     std::vector<Variable> variables;
     std::vector<RegularizationTerm> penalties;
     std::vector<CarriedState> carried;
+    /// See scaling_state.h. A step updates those that are `trainable`, though no optimizer does.
+    std::vector<Variable> scalingState;
+    std::vector<Float8Product> float8Products;
     /// The output of each recurrent or attention layer at each time step, [batch, steps, width].
     std::vector<NamedTensor> traces;
     std::vector<AugmentationDraws> draws;
@@ -151,7 +166,8 @@ Value batchShapeOf(const Shape& sample);
 /// Returns the graph with the "batch_shape" of each named input set from `sizes`.
 Graph withInputShapes(Graph graph, const InputShapes& sizes);
 
-/// Returns a value for each variable: from `given` where that has one, else drawn from the seed. Throws InputError.
+/// Returns a value for each variable: from `given` where that has one, else drawn from the seed. Any float8 scaling
+/// state in `given` is passed on. Throws InputError.
 Weights initialWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed);
 
 }  // namespace mantissa

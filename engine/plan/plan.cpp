@@ -12,6 +12,7 @@
 #include "engine/plan/require_trainable.h"
 #include "engine/plan/weight_updates.h"
 #include "engine/support/error.h"
+#include "engine/plan/delayed_scaling.h"
 
 namespace mantissa {
 namespace {
@@ -71,6 +72,7 @@ public:
         if (differentiates()) addBackwardPass();
         for (const CarriedState& state : model_.carried) addRnnState(state);
         if (differentiates()) addCommit(plan_, task_, key_, model_);
+        addDelayedScaling(plan_, task_, key_, model_);
         const TensorAttribution attribution(program_, task_.graph, model_, gradientMap_);
         if (samples()) plan_.samples = chooseSamples(program_, task_.graph, model_, gradientMap_);
         quantizeOperands(program_, task_.graph, model_.policies);
@@ -241,6 +243,7 @@ private:
             tensors.insert(tensors.end(), group->begin(), group->end());
         tensors.push_back(plan_.foundInfCopy);
         for (const AveragedTensor& averaged : plan_.averaged) tensors.push_back(averaged.tensor);
+        tensors.insert(tensors.end(), plan_.maxima.begin(), plan_.maxima.end());
         for (const MaskedLoss& loss : plan_.maskedLosses) tensors.insert(tensors.end(), {loss.mask, loss.scalars});
         for (const auto* group : {&plan_.inputs, &plan_.targets, &plan_.outputs}) {
             for (const NamedTensor& named : *group) tensors.push_back(named.tensor);

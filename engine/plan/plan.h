@@ -114,8 +114,9 @@ struct Plan {
     std::vector<NamedTensor> gradients;  // Loss-scaled, and named by variable.
     std::vector<Guard> guards;
     std::vector<StagedUpdate> stagedUpdates;
-    /// These two are empty for a single replica.
+    /// These three are empty for a single replica.
     std::vector<AveragedTensor> averaged;
+    std::vector<TensorId> maxima;  // Single numbers, each of which becomes the largest that any replica has.
     std::vector<MaskedLoss> maskedLosses;
     /// An UpdateTally for each variable narrower than float32, which the commit writes.
     std::vector<TensorId> tallies;

@@ -47,7 +47,7 @@ bool isDifferentiable(PointwiseFunction function, size_t operand) {
     if (function == Where) return operand > 0;
     const bool isStepwise =
         function == Sign || function == Floor || function == Ceil || function == Rint || function == FloorDivide;
-    return !isStepwise && !isPredicate(function) && function != StopGradient;
+    return !isStepwise && !isPredicate(function) && function != StopGradient && function != HashBucket;
 }
 
 Expr pointwiseGradient(const Pointwise& op, size_t operand, const Expr& dy, const GradientRules& rules) {

@@ -135,7 +135,7 @@ private:
             task_.optimizer, plan_.scalars, trainable.gradient,          variable.tensor, {},
             sumsGradients(), sumOfSquares,  storageRoundingOf(variable), keyOf(variable), addCompensation(variable)};
         const Policy& policy = model_.policies.at(variable.layer);
-        const TensorType slotType{variable.type.shape, policy.slotFormat()};
+        const TensorType slotType{variable.type.shape, policy.slots.value_or(variable.type.format)};
         for (size_t s = 0; s < op.slots.size(); ++s) {
             const char* const slot = task_.optimizer.slotNames()[s];
             op.slots[s] =

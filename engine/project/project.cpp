@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/project/saved_optimizer_state.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -77,7 +78,7 @@ void Project::dropMismatchedWeights() {
     }
     dropWeights(*this, [&](const auto& entry) {
         const auto shape = shapes.find(entry.first);
-        return validLayers.contains(layerOf(entry.first)) &&
+        return validLayers.contains(layerOf(entry.first)) && !isScalingState(entry.first) &&
                (shape == shapes.end() || shape->second != entry.second.shape);
     });
 }
@@ -92,7 +93,9 @@ std::optional<std::string> checkWeights(const Project& project, const std::vecto
     if (project.weightsPath.empty()) return std::nullopt;
     const std::string file = project.weightsPath.string();
     std::set<std::string> unused;
-    for (const auto& entry : *project.weights) unused.insert(entry.first);
+    for (const auto& entry : *project.weights) {
+ if (!isScalingState(entry.first)) unused.insert(entry.first);
+}
     std::vector<std::string> missing;
     for (const Variable& variable : variables) {
         if (unused.erase(variable.name) == 0) {

@@ -6,6 +6,7 @@
 #include "engine/ops/operations.h"
 #include "engine/ops/upload_download.h"
 #include "engine/plan/weight_updates.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -122,11 +123,13 @@ Runner::Runner(Task task, Policies policies, const Weights& weights, Arena& aren
     LoweredModel model = lowerChecked(task_.graph, policies_);
     model.requireDeclaredDtypes();
     variables_ = std::move(model.variables);
+    scalingState_ = std::move(model.scalingState);
     layerPolicies_ = std::move(model.policies);
     dynamicInputs_ = std::move(model.dynamicInputs);
     for (const CarriedState& carried : model.carried) carriedStates_.push_back(carried.name);
     const Weights start = initialWeights(variables_, weights, task_.seed);
     for (const Variable& variable : variables_) assign(variable, start.at(variable.name));
+    for (const Variable& state : scalingState_) assign(state, initialScalingState(state, weights));
 }
 
 void Runner::setPolicies(Policies policies) {
@@ -138,6 +141,7 @@ void Runner::setPolicies(Policies policies) {
             state_.erase(variables_[i].name + kCompensationSuffix);
     }
     variables_ = std::move(model.variables);
+    scalingState_ = std::move(model.scalingState);
     layerPolicies_ = std::move(model.policies);
     policies_ = std::move(policies);
     convertVariables();
@@ -155,6 +159,9 @@ void Runner::assign(const Variable& variable, const Array& values) {
 
 void Runner::convertVariables() {
     for (const Variable& variable : variables_) assign(variable, state_.read(variable.name));
+    // Scaling state stays through policies that do not use it, and begins with the first that does.
+    for (const Variable& state : scalingState_)
+        assign(state, state_.contains(state.name) ? state_.read(state.name) : initialScalingState(state, {}));
 }
 
 std::vector<NamedArray> Runner::weights() const {
@@ -162,6 +169,7 @@ std::vector<NamedArray> Runner::weights() const {
     all.reserve(variables_.size());
     for (const Variable& variable : variables_)
         all.push_back({variable.name, integersAsFloats(state_.read(variable.name))});
+    for (const Variable& state : scalingState_) all.push_back({state.name, state_.read(state.name)});
     return all;
 }
 

@@ -108,7 +108,8 @@ public:
     /// Creates the slots and any other state that training on such batches needs, so that even the first snapshot has
     /// them. Throws InputError.
     void createState(const Batch& batch) { bindState(compiledFor(Mode::Train, batch)); }
-    /// Returns every variable, in the order of Keras's get_weights() within each layer. Integers are given as floats.
+    /// Returns every variable, in the order of Keras's get_weights() within each layer, and then any float8 scaling
+    /// state. Integers are given as floats.
     std::vector<NamedArray> weights() const;
 
     /// Compiles the plan that run() would use, so that its errors show early. Throws InputError.
@@ -140,6 +141,7 @@ private:
     bool scalesDynamically_ = false;
     Arena& arena_;
     std::vector<Variable> variables_;
+    std::vector<Variable> scalingState_;
     InputShapes dynamicInputs_;
     std::vector<std::string> carriedStates_;
     std::vector<double> lossWeights_;

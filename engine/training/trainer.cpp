@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/plan/weight_updates.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -106,9 +107,9 @@ void Trainer::loadOptimizerState(const OptimizerState& earlier) {
 }
 
 void Trainer::requireFits(const Snapshot& snapshot) {
-    // Kahan compensation is created on demand, and inference states start afresh in each validation.
+    // Kahan compensation and scaling state are created on demand, and inference states start afresh in each validation.
     const auto isOptional = [](const std::string& name) {
-        return name.ends_with(kCompensationSuffix) || name.ends_with(kInferenceSuffix);
+        return name.ends_with(kCompensationSuffix) || name.ends_with(kInferenceSuffix) || isScalingState(name);
     };
     const std::map<std::string, Shape> needed = runner().state().shapes();
     for (auto [name, shape] : needed) {

@@ -47,6 +47,11 @@ private:
             begin("function {} of integers", static_cast<int>(function));
             emit(Pointwise{function, {classes(shape), classes({1, 37}), kNoTensor}, integersOut(shape)});
         }
+        begin("hashes of integers of each length");
+        const TensorId numbers = integersOut({5}), buckets = integersOut({1});
+        emit(Constant{{7, -123, 1'234'567, 16'777'217, INT32_MIN}, numbers});
+        emit(Constant{{INT32_MAX}, buckets});
+        emit(Pointwise{HashBucket, {numbers, buckets, kNoTensor}, integersOut({5})});
         begin("integers from elsewhere");
         emit(Constant{{16'777'217, -3}, integersOut({2})});
         emit(Map{{}, in(shape, Signed), integersOut(shape)});

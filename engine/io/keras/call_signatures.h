@@ -2,14 +2,9 @@
 
 // Which arguments a layer's call() takes in Keras. Import and export must agree on these.
 
-#include <array>
-
 #include "engine/model/catalogue.h"
 
 namespace mantissa {
-
-/// The flags that are arguments of call() in Keras, but settings of the layer in Mantissa.
-inline constexpr std::array kCallFlags{"use_causal_mask", "return_attention_scores"};
 
 /// Returns true for the recurrent layers and Bidirectional, and false for a class that the catalogue lacks.
 inline bool takesInitialState(const std::string& className) {

@@ -13,4 +13,7 @@ using ConversionNotes = std::map<std::string, std::vector<std::string>>;
 /// Returns each message, followed by "This concerns a, b." if it has names.
 std::vector<std::string> describeNotes(const ConversionNotes& notes);
 
+inline constexpr const char* kMergedLoraNote =
+    "Keras saves LoRA's change merged into the kernel, and loads both factors as zeros, where they have no gradient.";
+
 }  // namespace mantissa

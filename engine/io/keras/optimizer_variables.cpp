@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "engine/project/training_config.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -38,12 +39,16 @@ ListLayout listLayout(const OptimizerListSpec& listSpec) {
 
     const auto addForEach = [&](const std::vector<std::string>& names) {
         for (const auto& [variable, shape] : listSpec.variables) {
+            if (isScalingState(variable)) continue;
             for (const std::string& name : names)
                 layout.slots.push_back({name.empty() ? name : fmt::format("{}/{}", variable, name), shape});
         }
     };
     if (usesEma) addForEach({""});
-    if (rule.batchesPerUpdate > 1) addForEach({""});
+    // Float8's scaling state has no slots, but it has accumulators.
+    for (const auto& entry : listSpec.variables) {
+        if (rule.batchesPerUpdate > 1) layout.slots.push_back({"", entry.second});
+    }
     const OptimizerSpec& spec = optimizerSpec(rule.kind);
     const OptimizerRule::SlotNames names = rule.slotNames();
     const size_t interleaved = listSpec.isLegacy ? 0 : spec.kerasInterleavedSlots;

@@ -22,8 +22,9 @@ void readPort(const JsonCursor& json, const std::string& port, Node& node) {
 Node readCall(const JsonCursor& call, const std::string& layer, size_t index) {
     Node node{call["name"] ? call["name"].string() : callName(layer, index), layer};
     if (call["training"]) node.training = call["training"].flag();
+    for (const auto& [key, flag] : call["flags"].members()) node.flags[key] = flag.flag();
     for (const auto& [key, sources] : call.members()) {
-        if (key != "name" && key != "training") readPort(sources, key, node);
+        if (key != "name" && key != "training" && key != "flags") readPort(sources, key, node);
     }
     return node;
 }
@@ -32,6 +33,7 @@ Config writeCall(const Node& node, size_t index) {
     Config call;
     if (node.name != callName(node.layer, index)) call["name"] = node.name;
     if (node.training) call["training"] = *node.training;
+    if (!node.flags.empty()) call["flags"] = Config(node.flags.begin(), node.flags.end());
     for (const auto& [port, sources] : node.ports) {
         Value::List written;
         for (const Source& source : sources) written.push_back(writeSource(source));

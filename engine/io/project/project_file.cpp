@@ -8,6 +8,7 @@
 #include "engine/io/zip_archive.h"
 #include "engine/model/lowering.h"
 #include "engine/project/saved_optimizer_state.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -194,6 +195,9 @@ std::vector<std::string> writeWeightsFile(const Project& project, const OutputFi
     weights.reserve(model.variables.size());
     for (const Variable& variable : model.variables)
         weights.push_back({variable.name, project.weights->at(variable.name)});
+    for (const auto& [name, array] : *project.weights) {
+        if (isScalingState(name)) weights.push_back({name, array});
+    }
     bool preprocessingFits = false;
     file.writeWith([&](const Path& temporary) { preprocessingFits = saveWeights(temporary, weights, project.data); });
     if (preprocessingFits) return {};

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <string>
+#include <set>
 
 #include "engine/numerics/framework.h"
 #include "engine/ops/expression.h"
@@ -29,6 +30,9 @@ struct CastRules {
     bool promotesInputs = false;
     /// Whether a layer's constants and intermediate values are in its compute format, and not in float32.
     bool narrowsIntermediates = false;
+    /// If not empty, only these classes have float8 operands, and scale them by a history of earlier steps. Any other
+    /// layer computes in the policy that the float8 one is built on.
+    std::set<std::string> delayedFloat8Layers{};
 };
 
 /// The formulas on which frameworks differ by more than their rounding. Each computes in the type of x.
@@ -43,6 +47,8 @@ struct Formulas {
     double (*maskedScore)(Format format);
     /// Whether a batch of products without an operand format, as in Dot, is summed in float64.
     bool sumsDotProductsInDouble = false;
+    /// Whether attention over an input with several axes of steps is one fused operation, as it is over a sequence.
+    bool fusesAttentionOfAnyRank = false;
 };
 
 /// How the backward pass is derived.
@@ -64,6 +70,8 @@ struct LossRules {
     bool looksThroughToLogits = true;
     /// If not null, this computes a regularizer's loss on a narrow tensor, in that tensor's format.
     Expr (*narrowPenalty)(const Expr& x, const Regularizer& regularizer) = nullptr;
+    /// Whether an attention layer's activity regularizer also acts on each of its projections.
+    bool regularizesSublayers = false;
 };
 
 struct FrameworkRules {

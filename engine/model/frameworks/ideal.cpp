@@ -54,7 +54,8 @@ const FrameworkRules& idealRules() {
                                                    .standardize = standardizeInFloat32,
                                                    .maskedMean = maskedMeanInFloat32,
                                                    .maskedScore = [](Format format) { return -format.largest(); },
-                                                   .sumsDotProductsInDouble = true}};
+                                                   .sumsDotProductsInDouble = true,
+.fusesAttentionOfAnyRank = true}};
     return rules;
 }
 

@@ -44,11 +44,13 @@ const FrameworkRules& kerasRules() {
     static const FrameworkRules rules{
         .casts = {.layers = {{"LayerNormalization", {.castsInputs = false}},
                              {"GroupNormalization", {.castsInputs = false}},
-                             {"Embedding", {.castsVariablesInMixedModel = false}}},
+                             {"ReversibleEmbedding", {.castsInputs = false, .castsVariablesInMixedModel = false}},
+{"Embedding", {.castsVariablesInMixedModel = false}}},
                   .keepsFloatIdsExact = false,
                   .wrappersCastInputs = true,
                   .promotesInputs = true,
-                  .narrowsIntermediates = true},
+                  .narrowsIntermediates = true,
+.delayedFloat8Layers = {"Dense", "EinsumDense", "MultiHeadAttention", "GroupedQueryAttention"}},
         .formulas = {.l2Normalize = l2NormalizeInSteps,
                      .standardize = standardizeInSteps,
                      .maskedMean = maskedMeanInSteps,
@@ -57,7 +59,7 @@ const FrameworkRules& kerasRules() {
         .decompose = decomposeAsKeras,
         .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},
         // Only TensorFlow finds the logits behind a softmax or a sigmoid.
-        .losses = {.looksThroughToLogits = false, .narrowPenalty = penaltyInSteps}};
+        .losses = {.looksThroughToLogits = false, .narrowPenalty = penaltyInSteps, .regularizesSublayers = true}};
     return rules;
 }
 

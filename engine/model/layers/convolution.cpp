@@ -55,7 +55,7 @@ Tensors lowerConv(LayerCall& call) {
     const Window window = windowOf(settings, IsSequence);
     requireWindowWithinLimit(window, IsSequence);
     const Shape kernelShape{window.rows.size, window.columns.size, channels / groups, filters};
-    const TensorId kernel = call.variable({"kernel", IsSequence ? withoutBatch(kernelShape) : kernelShape});
+    const TensorId kernel = kernelWithLora(call, {"kernel", IsSequence ? withoutBatch(kernelShape) : kernelShape}, settings.flag("use_bias") ? Shape{filters} : Shape{});
     return {undoImageView(call.program, emitConv(call, x, window, groups, kernel, true, IsSequence), IsSequence)};
 }
 
@@ -219,7 +219,7 @@ std::vector<LayerSpec> convolutionLayers() {
     return {
         {.className = "Conv2D",
          .summary = "Slides learnt filters over an image.",
-         .fields = Fields{filters} + window2D + Fields{groups} + kernelAndBiasFields(),
+         .fields = Fields{filters} + window2D + Fields{groups} + kernelAndBiasFields() + loraFields(),
          .lower = lowerConv<false>,
          .exampleInputs = image},
         {.className = "DepthwiseConv2D",
@@ -242,7 +242,7 @@ std::vector<LayerSpec> convolutionLayers() {
          .exampleInputs = image},
         {.className = "Conv1D",
          .summary = "Slides learnt filters along a sequence.",
-         .fields = Fields{filters} + withCausalPadding(window1D) + Fields{groups} + kernelAndBiasFields(),
+         .fields = Fields{filters} + withCausalPadding(window1D) + Fields{groups} + kernelAndBiasFields() + loraFields(),
          .lower = lowerConv<true>,
          .exampleInputs = sequence,
          .traits = {SamePaddingSeesLaterSteps}},

@@ -106,8 +106,9 @@ Tensors lowerEinsumDense(LayerCall& call) {
                       summed = commonLetters(equation.input, equation.kernel),
                       produced = commonLetters(equation.kernel, equation.output);
     const int64_t features = elementCount(shapeOf(summed));
-    const TensorId kernel = call.variable(
-        {.name = "kernel", .shape = shapeOf(equation.kernel), .fanShape = {features, elementCount(shapeOf(produced))}});
+    const TensorId kernel = kernelWithLora(call,
+        {.name = "kernel", .shape = shapeOf(equation.kernel), .fanShape = {features, elementCount(shapeOf(produced))}},
+        call.settings.has("bias_axes") ? biasShapeOf(call.settings, equation.output, sizes) : Shape{});
     const TensorId rows =
         program.view(permuteAxes(program, x, equation.input, kept + summed), {elementCount(shapeOf(kept)), features});
     TensorId y =
@@ -115,7 +116,7 @@ Tensors lowerEinsumDense(LayerCall& call) {
     y = permuteAxes(program, program.view(y, shapeOf(kept + produced)), kept + produced, equation.output);
     if (call.settings.has("bias_axes")) {
         Shape shape = biasShapeOf(call.settings, equation.output, sizes);
-        const TensorId bias = call.variable({"bias", shape});
+        const TensorId bias = biasOfProduct(call, call.variable({"bias", shape}));
         shape.insert(shape.begin(), equation.output.size() - shape.size(), 1);
         y = program.sum({y, program.view(bias, shape)}, program.type(y));
     }
@@ -134,7 +135,7 @@ std::vector<LayerSpec> einsumLayers() {
                         {"output_shape", Sizes, Value::List{16}, "Without the batch, or the axes of an ellipsis.", 1}),
                     activationField(),
                     {"bias_axes", Text, nullptr, "The letters of the output's axes that get a learnt offset."}} +
-             variableFields("kernel", "glorot_uniform") + variableFields("bias", "zeros"),
+             variableFields("kernel", "glorot_uniform") + variableFields("bias", "zeros") + loraFields() + Fields{amaxHistoryField()},
          .lower = lowerEinsumDense,
          .exampleInputs = {{3, 5}}},
     };

@@ -1,23 +1,60 @@
-// Embedding and PositionEmbedding.
+// Embedding, ReversibleEmbedding and PositionEmbedding.
 
 #include "engine/model/layers/layer_helpers.h"
+#include "engine/model/layers/lora.h"
 
 namespace mantissa {
 namespace {
 
 using enum FieldKind;
 
-Tensors lowerEmbedding(LayerCall& call) {
+TensorId embeddingTable(LayerCall& call) {
+    return kernelWithLora(call, {"embeddings", {call.settings.integer("input_dim"), call.settings.integer("output_dim")}});
+}
+
+TensorId lookUpVectors(LayerCall& call, TensorId table) {
     Program& program = call.program;
     const TensorId ids = call.rawInputs().front().tensor;  // Never cast: bfloat16 cannot tell 256 from 257.
-    const int64_t width = call.settings.integer("output_dim");
     Shape shape = program.shape(ids);
-    shape.push_back(width);
-    const TensorId table = call.variable({"embeddings", {call.settings.integer("input_dim"), width}}),
-                   y = call.result(shape);
+    shape.push_back(program.shape(table)[1]);
+    const TensorId y = call.result(shape);
     program.emit(Gather{ids, table, y});
     if (call.settings.flag("mask_zero")) call.setMask(asMask(program, ids));
-    return {y};
+    return y;
+}
+
+Tensors lowerEmbedding(LayerCall& call) {
+    return {lookUpVectors(call, embeddingTable(call))};
+}
+
+/// Returns a logit for each id: the input times `kernel`, which is the table itself if the weights are tied.
+TensorId embeddingLogits(LayerCall& call, Expr kernel, bool isTied) {
+    const Settings& settings = call.settings;
+    Expr x = call.expr(call.input());
+    if (x.shape().size() < 2 || x.shape().back() != settings.integer("output_dim"))
+        refuse("in reverse it needs {} features, but got {}.", settings.integer("output_dim"), describeBatched(x.shape()));
+    if (settings.has("reverse_dtype")) {
+        const TensorType type{{}, within("reverse_dtype", [&] { return Format::parse(settings.choice("reverse_dtype")); })};
+        x = x.castLike(type);
+        kernel = kernel.castLike(type);
+    }
+    const Expr logits = matmul(x, kernel, {.transposeB = isTied});
+    if (!settings.has("logit_soft_cap")) return logits.id();
+    const double cap = settings.real("logit_soft_cap");
+    if (cap == 0) refuse("logit_soft_cap is 0, which nothing can be divided by.");
+    return (apply({Function::Tanh}, call.asIntermediate(logits.id()) / cap) * cap).castLike(logits.resultType({})).id();
+}
+
+Tensors lowerReversibleEmbedding(LayerCall& call) {
+    const Settings& settings = call.settings;
+    const bool isTied = settings.flag("tie_weights");
+    if (!isTied && settings.has(kLoraRank)) refuse("lora_rank needs tie_weights, as it does in Keras.");
+    const TensorId table = embeddingTable(call);
+    const TensorId kernel = isTied ? table
+                                   : call.variable({.name = "reverse_embeddings",
+                                                    .shape = {settings.integer("output_dim"), settings.integer("input_dim")},
+                                                    .initializer = settings.value("embeddings_initializer")});
+    return {settings.flag("reverse") ? embeddingLogits(call, call.expr(kernel), isTied) : lookUpVectors(call, table)};
 }
 
 Tensors lowerPositionEmbedding(LayerCall& call) {
@@ -40,16 +77,25 @@ Tensors lowerPositionEmbedding(LayerCall& call) {
 
 std::vector<LayerSpec> embeddingLayers() {
     using enum LayerTrait;
-    return {
-        {.className = "Embedding",
-         .summary = "Looks up a learnt vector for each id.",
-         .fields = Fields{required({"input_dim", Integer, 128, "The number of ids, which count from 0.", 1}),
+    const Fields table = Fields{required({"input_dim", Integer, 128, "The number of ids, which count from 0.", 1}),
                           required({"output_dim", Integer, 16, "The length of each vector.", 1}),
                           {"mask_zero", Flag, false, "Whether id 0 is padding, hidden from the layers after it."},
                           {"input_length", Ignored}} +
-                   variableFields("embeddings", "random_uniform"),
+                   variableFields("embeddings", "random_uniform") + loraFields();
+    return {
+        {.className = "Embedding",
+         .summary = "Looks up a learnt vector for each id.",
+         .fields = table,
          .lower = lowerEmbedding,
          .traits = {LooksUpIds, PerTimeStep}},
+        {.className = "ReversibleEmbedding",
+         .summary = "An Embedding that can also be called in reverse, to turn vectors into a logit for each id.",
+         .fields = table + Fields{{"reverse", Flag, false, "Whether it turns vectors into logits."},
+                                  {"tie_weights", Flag, true, "Whether both directions use the same weights."},
+                                  {"reverse_dtype", Text, nullptr, "The format of the logits, such as float32."},
+                                  {"logit_soft_cap", Real, nullptr, "Limits the logits to this size, through a tanh."}},
+         .lower = lowerReversibleEmbedding,
+         .traits = {LooksUpIds, PerTimeStep, KerasMayDropMask}},
         {.className = "PositionEmbedding",
          .summary = "Adds a learnt vector for each place in a sequence.",
          .fields = Fields{required({"sequence_length", Integer, 128, "The most steps that it can take.", 1}),

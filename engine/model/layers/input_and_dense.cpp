@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/model/layers/layer_helpers.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -27,8 +28,9 @@ Tensors lowerDense(LayerCall& call) {
     Shape shape = call.program.shape(x);
     if (shape.size() < 2) refuse("expected [batch, features] but got [batch]. Reshape the input to [1].");
     const int64_t units = call.settings.integer("units");
-    const TensorId kernel = call.variable({"kernel", {shape.back(), units}});
-    const TensorId bias = call.settings.flag("use_bias") ? call.variable({"bias", {units}}) : kNoTensor;
+    const Shape biasShape = call.settings.flag("use_bias") ? Shape{units} : Shape{};
+    const TensorId kernel = kernelWithLora(call, {"kernel", {shape.back(), units}}, biasShape);
+    const TensorId bias = biasShape.empty() ? kNoTensor : call.variable({"bias", biasShape});
     const TensorId y = linearProjection(call, x, kernel, bias);
     shape.back() = units;
     return {call.program.view(activate(call, y), shape)};
@@ -53,13 +55,28 @@ Field seedField() {
     return {"seed", Integer, nullptr, "Mixed into the run's seed."};
 }
 
-TensorId linearProjection(LayerCall& call, TensorId x, TensorId kernel, TensorId bias) {
+Field amaxHistoryField() {
+    return {kAmaxHistoryLength, Integer, kDefaultAmaxHistoryLength,
+            "Under Keras's float8, how many steps' largest values decide each scale.", 1, 1 << 20};
+}
+
+TensorId biasOfProduct(LayerCall& call, TensorId bias) {
+    if (!call.delaysScaling() || call.computeFormat() != kFloat32) return bias;
+    return call.cast(call.program.cast(bias, kBfloat16));
+}
+
+TensorId linearProjection(LayerCall& call, TensorId x, TensorId kernel, TensorId bias, const Sublayer& sublayer) {
     Program& program = call.program;
     const int64_t features = program.shape(x).back(), rows = program.type(x).size() / features,
                   columns = program.type(kernel).size() / features;
     const TensorId y = call.result({rows, columns});
-    program.emit(MatMul{program.view(x, {rows, features}), program.view(kernel, {features, columns}), y,
-                        bias == kNoTensor ? bias : program.view(bias, {columns})});
+    MatMul op{program.view(x, {rows, features}), program.view(kernel, {features, columns}), y,
+              bias == kNoTensor ? bias : program.view(biasOfProduct(call, bias), {columns})};
+    if (call.delaysScaling()) {
+        const Float8Product operands = call.declareFloat8Product(op.a, op.b, sublayer);
+        std::tie(op.a, op.b, op.isQuantizable) = std::tuple(operands.input, operands.kernel, false);
+    }
+    program.emit(op);
     return y;
 }
 
@@ -85,7 +102,7 @@ std::vector<LayerSpec> inputAndDenseLayers() {
          .traits = {PerTimeStep}},
         {.className = "Dense",
          .summary = "Every output is a weighted sum of every input.",
-         .fields = Fields{required({"units", Integer, 16, "The number of outputs.", 1})} + kernelAndBiasFields(),
+         .fields = Fields{required({"units", Integer, 16, "The number of outputs.", 1})} + kernelAndBiasFields() + loraFields() + Fields{amaxHistoryField()},
          .lower = lowerDense,
          .exampleInputs = {{3, 5}},
          .traits = {LogitsHead, PerTimeStep, KeepsMask}},

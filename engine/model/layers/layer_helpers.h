@@ -35,7 +35,17 @@ Fields kernelAndBiasFields(const std::string& kernel = "kernel");
 Field seedField();
 /// Emits x · kernel + bias, with x [..., features] flattened so that the result is [rows, columns]. The kernel and
 /// the optional bias are reshaped as needed.
-TensorId linearProjection(LayerCall& call, TensorId x, TensorId kernel, TensorId bias);
+TensorId linearProjection(LayerCall& call, TensorId x, TensorId kernel, TensorId bias, const Sublayer& sublayer = {});
+/// Returns a bias as it is added to a product. Delayed scaling rounds a float32 one to bfloat16, as Keras does.
+TensorId biasOfProduct(LayerCall& call, TensorId bias);
+/// Returns the setting that each of CastRules::delayedFloat8Layers needs.
+Field amaxHistoryField();
+
+// lora.cpp
+Fields loraFields();
+/// Declares a kernel and returns it as the layer reads it, with LoRA's change if the setting "lora_rank" is given.
+/// Keras lists the bias before LoRA's factors, so this then declares a bias too, unless `biasShape` is empty.
+TensorId kernelWithLora(LayerCall& call, VariableSpec spec, const Shape& biasShape = {});
 
 // resizing.cpp
 /// Returns the settings "height" and "width".

@@ -17,6 +17,7 @@ std::vector<LayerSpec> poolingLayers();
 std::vector<LayerSpec> recurrentLayers();
 std::vector<LayerSpec> wrapperLayers();
 std::vector<LayerSpec> embeddingLayers();
+std::vector<LayerSpec> categoryEncodingLayers();
 std::vector<LayerSpec> multiHeadAttentionLayers();
 std::vector<LayerSpec> normalizationLayers();
 std::vector<LayerSpec> activationLayers();

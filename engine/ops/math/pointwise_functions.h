@@ -6,6 +6,7 @@
 
 #include "engine/ops/math/elementary_functions.h"
 #include "engine/support/host_device.h"
+#include "engine/ops/math/farm_hash.h"
 
 namespace mantissa {
 
@@ -36,6 +37,7 @@ enum class PointwiseFunction {
     Remainder,  // It has the divisor's sign, as in Python.
     Maximum,    // NaN propagates, as it does in Minimum.
     Minimum,
+    HashBucket,  // Which of so many buckets an integer falls into. See math::hashBucket().
     Equal,
     NotEqual,
     Less,
@@ -93,6 +95,7 @@ template <class T>
         case Remainder: return flooredRemainder(a, b);
         case Maximum: return isNewMax(b, a) ? b : a;
         case Minimum: return isNewMax(-b, -a) ? b : a;
+        case HashBucket: return hashBucket(a, b);
         case Equal: return a == b ? T(1) : T(0);
         case NotEqual: return a != b ? T(1) : T(0);
         case Less: return a < b ? T(1) : T(0);

@@ -348,7 +348,7 @@ NodeNames GraphEditor::paste(const Project& part, bool keepInputs) {
         for (size_t call = 0; const Node& node : part.graph.nodes) {
             if (node.layer != original.name) continue;
             while (graph_.findNode(callName(name, call)) != nullptr) ++call;
-            added.push_back({renamed[node.name] = callName(name, call++), name, node.ports, node.training});
+            added.push_back({renamed[node.name] = callName(name, call++), name, node.ports, node.training, node.flags});
         }
     }
     NodeNames names;

@@ -66,6 +66,13 @@ void addSettingCases() {
           "Dense",
           {{"units", 3}, {"kernel_regularizer", "l1"}, {"bias_regularizer", "l2"}, {"activity_regularizer", "l2"}}},
          {{2, 4}}},
+        {{"low rank", "Dense", {{"units", 3}, {"lora_rank", 2}, {"lora_alpha", 3}, {"kernel_regularizer", "l2"}}}, {{2, 4}}},
+        {{"low rank filters", "Conv2D", {{"filters", 2}, {"kernel_size", 2}, {"lora_rank", 1}}}, image},
+        {{"gated window", "GroupQueryAttention",
+          {{"num_query_heads", 4}, {"num_key_value_heads", 2}, {"head_dim", 2}, {"use_gate", true}, {"sliding_window", 2}}},
+         {{4, 3}}},
+        {{"along columns", "MultiHeadAttention", {{"num_heads", 2}, {"key_dim", 2}, {"attention_axes", 1}}}, {{3, 2, 4}, {5, 2, 3}}},
+        {{"logits", "ReversibleEmbedding", {{"input_dim", 5}, {"output_dim", 4}, {"reverse", true}, {"logit_soft_cap", 2}}}, {{2, 4}}},
         {{"first axis", "Concatenate", {{"axis", 1}}}, {{2, 3}, {4, 3}}},
     };
     for (const auto& [layer, samples] : cases) addCase(layer.name, around(layer, samples));
@@ -183,7 +190,7 @@ private Q_SLOTS:
         QTest::addColumn<Task>("task");
         for (const LayerSpec& spec : layerCatalogue()) {
             // Ids and masks have no gradient. The sequence cases cover the layers that use them.
-            const bool takesIds = spec.className == "Embedding",
+            const bool takesIds = spec.has(LayerTrait::LooksUpIds) || spec.family == kCategoryFamily,
                        makesMask = spec.family == kMaskFamily && spec.className != "Masking";
             if (!spec.ports.empty() && !takesIds && !makesMask)
                 addCase(spec.className, around({"layer", spec.className, spec.initialConfig()}, spec.exampleInputs));

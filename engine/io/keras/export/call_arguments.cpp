@@ -70,7 +70,9 @@ Value maskArgument(const ExportedCall& call, const char* port, const Source& inp
 CallArguments callArguments(const ExportedCall& call, TensorMap& tensors, FunctionalConfig& config) {
     CallArguments arguments = inputsAndMasks(call, tensors, config);
     Config& keywords = arguments.keywords;
-    for (const Source& mask : call.wired("attention_mask")) keywords["attention_mask"] = tensors.tensor(mask);
+    for (const char* port : {"attention_mask", kCountWeightsPort}) {
+        for (const Source& source : call.wired(port)) keywords[port] = tensors.tensor(source);
+    }
     Value::List states;
     for (const Source& state : call.wired(kStatePort)) states.push_back(tensors.tensor(state));
     if (!states.empty()) keywords[kStatePort] = states;

@@ -8,6 +8,7 @@
 #include "engine/io/keras/export/mask_plan.h"
 #include "engine/io/keras/export/operations.h"
 #include "engine/io/keras/name_suffixes.h"
+#include "engine/io/keras/export/float8_policy.h"
 
 namespace mantissa {
 namespace {
@@ -32,7 +33,7 @@ public:
         Value::List outputs;
         for (const Output& output : graph_.outputs) outputs.push_back(namedOutput(output));
         return {config_.finish(withoutSlashes(graph_.name.empty() ? "model" : graph_.name), outputs),
-                weightPaths(graph_, model_, names_, config_.layersOf(outputs))};
+                weightPaths(graph_, model_, names_, config_.layersOf(outputs)), idfWeightDatasets(graph_, names_, config_.layersOf(outputs))};
     }
 
 private:
@@ -61,7 +62,7 @@ private:
     /// Returns the layer's policy as Keras can have it, with a note if that is not the same.
     Policy kerasPolicy(const ExportedCall& call) {
         const Policy& own = model_.policies.at(call.layer.name);
-        const Policy nearest = nearestCommonPolicy(own);
+        const Policy nearest = nearestKerasPolicy(own);
         if (nearest != own && !policies_.of(call.layer.name).infers)
             note(fmt::format("Keras has no policy like {}, so {} stands in for it.", own.name(), nearest.name()),
                  call.layer.name);
@@ -76,7 +77,10 @@ private:
                 "Keras 3 has no policy like _infer. It is saved as null, which is the global policy when the file is "
                 "loaded.",
                 call.layer.name);
-        return {{"dtype", infers ? Value() : Value(kerasPolicy(call).name())}, {"trainable", call.layer.trainable}};
+        const Policy policy = kerasPolicy(call);
+        const Value dtype = policy.operands ? float8Dtype(policy, call.settings, call.spec.has(LayerTrait::ProjectedAttention))
+                                            : Value(policy.name());
+        return {{"dtype", infers ? Value() : dtype}, {"trainable", call.layer.trainable}};
     }
 
     /// Adds a note for each setting that Keras lacks.

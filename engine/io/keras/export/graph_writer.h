@@ -9,6 +9,7 @@ namespace mantissa {
 struct ExportedGraph {
     Config model;  // The content of config.json.
     WeightPaths variables;
+    std::map<std::string, Array> constants;  // The other datasets that Keras loads, by path.
 };
 
 /// Writes the project's graph as one flat Functional model. `model` is the graph's lowering under `policies`, and has

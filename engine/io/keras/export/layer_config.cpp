@@ -11,6 +11,7 @@
 #include "engine/model/initializers.h"
 #include "engine/model/regularizers.h"
 #include "engine/training/learning_rate.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -60,7 +61,7 @@ Value typedValue(const Field& field, const Value& value) {
 /// The settings that only Mantissa has.
 constexpr std::array kMantissaOnlySettings{kKeepMask,           kMaskWithStates,   "use_mask",   "hidden_by",
                                            "for_each_image",    "at_inference",    "time_major", "scale_initializer",
-                                           "scale_regularizer", "scale_constraint"};
+                                           "scale_regularizer", "scale_constraint", kAmaxHistoryLength};
 
 /// A setting that Keras spells differently.
 struct Respelling {
@@ -73,11 +74,14 @@ Value asList(const Value& value) {
     return value.is<Value::List>() ? value : Value(Value::List{value});
 }
 
-constexpr std::array<Respelling, 9> kRespellings{{
+constexpr std::array<Respelling, 12> kRespellings{{
     {"", "target_shape", asList},
     {"", "dims", asList},
     {"", "noise_shape", asList},
     {"", "attention_axes", asList},
+    {"", "vocabulary", asList},
+    {"", "idf_weights", asList},
+    {"", "bin_boundaries", asList},
     {"ZeroPadding2D", "padding", asIntegers},
     {"Cropping2D", "cropping", asIntegers},
     {"Bidirectional", "merge_mode", [](const Value& mode) { return mode == Value("none") ? Value() : mode; }},
@@ -166,6 +170,7 @@ ClassConfig toKerasLayer(const ClassConfig& layer, const Config& common) {
     }
     config.insert(common.begin(), common.end());
     if (spec.has(LayerTrait::KerasRefusesTrainable)) config.erase("trainable");
+    if (spec.className == "Hashing" && config["output_mode"] == Value("int")) config["dtype"] = "int64";
     return {spec.className, config};
 }
 

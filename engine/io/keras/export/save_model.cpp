@@ -11,6 +11,9 @@
 #include "engine/io/keras/preprocessing_metadata.h"
 #include "engine/io/output_file.h"
 #include "engine/io/zip_archive.h"
+#include "engine/io/keras/export/float8_policy.h"
+#include "engine/model/layers/lora.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -68,11 +71,14 @@ std::vector<std::string> saveKerasModel(const Project& project, const Variant& v
         Project scaled = project;
         Policies policies = variant.policies;
         if (scaling) insertScaling(*scaling, scaled.graph, policies);
-        const LoweredModel model = lowerChecked(scaled.graph, policies);
+        const LoweredModel model = lowerWithKerasFloat8(scaled.graph, policies, notes);
         ExportedGraph graph = exportGraph(scaled, policies, model, notes);
         Weights weights = initialWeights(model.variables, *project.weights, project.training.seed);
-        Hdf5Contents file{{"/layers", "/vars"}};
+        for (const Variable& state : model.scalingState) weights[state.name] = initialScalingState(state, weights);
+        for (const std::string& layer : mergeLoraFactors(scaled.graph, model, weights)) notes[kMergedLoraNote].push_back(layer);
+        Hdf5Contents file{{"/layers", "/vars"}, graph.constants};
         for (const auto& [variable, dataset] : graph.variables) {
+            if (dataset.empty()) continue;
             Array& array = file.arrays[dataset] = std::move(weights.at(variable->name));
             if (!variable->type.isReal())
                 array.values = std::vector{static_cast<int32_t>(std::clamp<double>(array.at(0), 0, INT32_MAX))};
@@ -90,7 +96,7 @@ std::vector<std::string> saveKerasModel(const Project& project, const Variant& v
 
 void requireExportable(const Project& project, const Variant& variant) {
     ConversionNotes notes;
-    exportGraph(project, variant.policies, lowerChecked(project.graph, variant.policies), notes);
+    exportGraph(project, variant.policies, lowerWithKerasFloat8(project.graph, variant.policies, notes), notes);
 }
 
 }  // namespace mantissa

@@ -249,6 +249,18 @@ private:
         return ports;
     }
 
+    /// Returns the flags in which a call differs from the layer's first, whose arguments are `first`.
+    static std::map<std::string, bool> ownFlags(const Member& member, const Config& first) {
+        std::map<std::string, bool> flags;
+        if (member.callSettings == first) return flags;
+        if (!member.operation.empty())
+            refuse("layer '{}': its calls must agree in every argument that is not a tensor.", member.scope.path);
+        for (const char* flag : kCallFlags) {
+            if (member.callSettings.contains(flag) != first.contains(flag)) flags[flag] = !first.contains(flag);
+        }
+        return flags;
+    }
+
     /// Adds one call of an entry to the graph, and the layer too on its first call.
     Sources call(const Member& member, Ports ports) {
         if (++calls_ > kMaxNodes) refuseAsTooLarge();
@@ -273,11 +285,10 @@ private:
         if (isNew) within(fmt::format("layer '{}'", path), [&] { addLayer(member, added); });
         if (result_.origins.at(path).position != member.scope.origin.position)
             refuse("two layers are called '{}'.", path);
-        if (added.callSettings != member.callSettings)
-            refuse("layer '{}': its calls must agree in every argument that is not a tensor.", path);
         const size_t number = added.callCount++;
         std::vector<Node>& nodes = result_.graph.nodes;
-        nodes.push_back({callName(path, number), path, std::move(ports), member.scope.training});
+        nodes.push_back({callName(path, number), path, std::move(ports), member.scope.training,
+            ownFlags(member, added.callSettings)});
         if (const std::string& after = added.activation; !after.empty())
             nodes.push_back({callName(after, number), after, {{kMainPort, {{callName(path, number)}}}}});
         return {{nodes.back().name}};

@@ -6,14 +6,18 @@
 #include "engine/io/keras/import/keras2_upgrade.h"
 #include "engine/io/keras/import/mask_rules.h"
 #include "engine/io/keras/import/substituted_layers.h"
+#include "engine/io/keras/import/stored_settings.h"
 
 namespace mantissa {
 
-KerasModel readKerasModel(const JsonCursor& model, KerasVersion version) {
+KerasModel readKerasModel(const KerasFile& saved) {
+ const JsonCursor model(saved.model);
+ const KerasVersion version = saved.version;
     if (!model.value().is<Config>()) model.refuseAsNot("an object");
     Value config = withInputLayer(model);
     if (version.isKeras2()) config = upgradeKeras2Config(JsonCursor(config));
     KerasModel read = flattenModel(JsonCursor(config), version);
+    addStoredSettings(read, saved);
     restorePositionEmbeddings(read);
     restoreRandomCrops(read, version);
     if (version.isKeras2()) {

@@ -7,6 +7,7 @@
 #include "engine/io/keras/version.h"
 #include "engine/model/graph.h"
 #include "engine/numerics/policy.h"
+#include "engine/io/keras/import/model_file.h"
 
 namespace mantissa {
 
@@ -33,7 +34,7 @@ struct KerasModel {
 
 /// Reads a Sequential or Functional model's config, and flattens the models inside it. An unsupported layer stays in
 /// the graph, for lowering to refuse. Throws InputError.
-KerasModel readKerasModel(const JsonCursor& model, KerasVersion version);
+KerasModel readKerasModel(const KerasFile& saved);
 
 /// Groups the nodes by layer, as a project file lists them. Saving the project then changes no order of summation.
 void listCallsByLayer(Graph& graph);

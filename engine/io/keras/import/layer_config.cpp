@@ -4,6 +4,7 @@
 
 #include "engine/io/keras/call_signatures.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -130,7 +131,10 @@ KerasLayer readLayer(const JsonCursor& entry, const std::string& name, bool trai
     if (spec.className == kInputClass) return read;
 
     settings.erase("dtype");
-    read.dtype = readKerasDtype(config["dtype"]);
+    if (spec.family != kCategoryFamily || !isIntegerDtype(config["dtype"])) read.dtype = readKerasDtype(config["dtype"]);
+    if (const auto length = read.dtype.amaxHistoryLength;
+        length && *length != kDefaultAmaxHistoryLength && spec.hasField(kAmaxHistoryLength))
+        settings[kAmaxHistoryLength] = *length;
     // The quantization_config only repeats what a float8 policy says.
     if (read.dtype.policy && read.dtype.policy->operands) settings.erase("quantization_config");
     for (const Field& field : spec.fields) {

@@ -9,6 +9,7 @@
 #include "engine/io/keras/import/weights.h"
 #include "engine/io/keras/preprocessing_metadata.h"
 #include "engine/io/zip_archive.h"
+#include "engine/model/layers/lora.h"
 
 namespace mantissa {
 
@@ -20,7 +21,7 @@ bool isKerasFile(const Path& path) {
 
 Project loadKerasModel(const Path& path) {
     const KerasFile saved = readKerasFile(path);
-    KerasModel model = readKerasModel(JsonCursor(saved.model), saved.version);
+    KerasModel model = readKerasModel(saved);
     if (saved.isArchive) mergeSharedLayers(model, saved.arrays);
     const JsonCursor preprocessing = JsonCursor(saved.metadata)[kPreprocessingKey];
     const DataSpec data =
@@ -31,6 +32,9 @@ Project loadKerasModel(const Path& path) {
                     .graph = model.graph,
                     .weightsPath = std::filesystem::absolute(path),
                     .data = data};
+    for (const Layer& layer : model.graph.layers) {
+        if (saved.isArchive && loraScale(layer)) model.notes[kMergedLoraNote].push_back(layer.name);
+    }
     project.notes = describeNotes(model.notes);
     Variant& variant = project.variants.emplace_back(Variant{"", choosePolicies(model)});
     variant.name = variant.policies.global.name();

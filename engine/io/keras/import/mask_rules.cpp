@@ -121,7 +121,7 @@ bool unmaskFor(std::span<const size_t> later, KerasModel& model, const Node& nod
 void endMasksAfterAttention(KerasModel& model) {
     Graph& graph = model.graph;
     const auto isAttention = [](const Layer& layer) {
-        return hasTrait(layer.className, LayerTrait::ProjectedAttention);
+        return hasTrait(layer.className, LayerTrait::KerasStripsInputMasks);
     };
     if (std::ranges::none_of(graph.layers, isAttention)) return;
     LoweredModel lowered = lower(graph, {{}, model.policies});

@@ -24,6 +24,19 @@ size_t maxDecompressedBytes(const Path& path) {
     return std::min(kMaxWeightBytes, kMaxJsonBytes + 64 * std::filesystem::file_size(path, ignored));
 }
 
+std::map<std::string, std::string> readVocabularies(const ZipReader& archive) {
+    constexpr std::string_view kFolder = "assets", kFile = "/vocabulary.txt";
+    std::map<std::string, std::string> vocabularies;
+    size_t bytesLeft = kMaxJsonBytes;
+    for (const std::string& name : archive.names()) {
+        if (!name.starts_with(kFolder) || !name.ends_with(kFile)) continue;
+        std::string& text = vocabularies[name.substr(kFolder.size(), name.size() - kFolder.size() - kFile.size())];
+        text = within(name, [&] { return archive.read(name, bytesLeft); });
+        bytesLeft -= text.size();
+    }
+    return vocabularies;
+}
+
 KerasFile readArchive(const Path& path) {
     const ZipReader archive(path, "a Keras model in HDF5, nor a .keras file");
     const auto withEntry = [&](const std::string& name, size_t limit, const auto& use) {
@@ -40,7 +53,8 @@ KerasFile readArchive(const Path& path) {
             std::move(compiled),
             withCurrentPaths(withEntry("model.weights.h5", maxDecompressedBytes(path), readHdf5)),
             true,
-            std::move(metadata)};
+            std::move(metadata),
+readVocabularies(archive)};
 }
 
 KerasFile readLegacyHdf5(const Path& path) {

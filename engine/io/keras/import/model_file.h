@@ -17,6 +17,8 @@ struct KerasFile {
     Hdf5Contents arrays;
     bool isArchive;
     Value metadata{};  // An archive's metadata.json.
+    /// The text of each vocabulary.txt among an archive's assets, by its layer's group in the weights.
+    std::map<std::string, std::string> vocabularies{};
 };
 
 /// Returns whether the file begins with HDF5's signature. Throws InputError if it cannot be read.

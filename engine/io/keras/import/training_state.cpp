@@ -78,7 +78,7 @@ void readOptimizer(const KerasFile& saved, const std::vector<SavedVariable>& var
     OptimizerListSpec listSpec{
         project.training.optimizer, {}, saved.version, startsWithLossScaler(list), isLegacyOptimizer(optimizer)};
     for (const SavedVariable& variable : variables) {
-        if (variable.trainable)
+        if (variable.trainable && project.weights->contains(variable.name))
             listSpec.variables.emplace_back(variable.name, project.weights->at(variable.name).shape);
     }
     const bool wasScaled = listSpec.scalesLoss || optimizer.path().ends_with("inner_optimizer") ||

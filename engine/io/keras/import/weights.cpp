@@ -5,6 +5,8 @@
 
 #include "engine/io/keras/config_json.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/layers/lora.h"
+#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {
@@ -125,8 +127,8 @@ std::vector<SavedVariable> savedVariables(const KerasModel& model, const Lowered
         variables.push_back(
             {variable.name, variable.layer, variable.sublayerPath, shape, variable.trainable, !variable.type.isReal()});
     };
-    for (const Variable& variable : lowered.variables) {
-        if (loweredLayers.contains(variable.layer)) add(variable, variable.type.shape);
+    for (const Variable* variable : variablesAndScalingState(lowered)) {
+        if (loweredLayers.contains(variable->layer)) add(*variable, variable->type.shape);
     }
     for (const Layer& layer : model.graph.layers) {
         if (loweredLayers.contains(layer.name) || model.operations.contains(layer.name)) continue;
@@ -176,7 +178,12 @@ Weights readArchiveWeights(const Hdf5Contents& file, const KerasModel& model,
     std::map<std::string, int> counts;
     Weights weights;
     for (const SavedVariable& variable : variables) {
-        const std::string group = model.origins.at(variable.layer).weightGroup + variable.sublayerPath;
+        if (isLoraFactor(variable.name)) {
+            if (variable.shape) weights[variable.name] = {*variable.shape, std::vector<float>(elementCount(*variable.shape))};
+            continue;
+        }
+        OldNumbers none;
+        const std::string group = model.origins.at(variable.layer).weightGroup + currentPath(variable.sublayerPath, none);
         weights[variable.name] = readCheckedWeight(file, fmt::format("{}/vars/{}", group, counts[group]++), variable);
     }
     return weights;
