@@ -5,9 +5,9 @@
 #include "app/jobs/run_fingerprint.h"
 #include "engine/data/fitted_preprocessing.h"
 #include "engine/io/project/project_json.h"
+#include "engine/model/scaling_state.h"
 #include "engine/runs/store/run_inputs.h"
 #include "engine/runs/store/serialization.h"
-#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {

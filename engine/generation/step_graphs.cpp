@@ -35,7 +35,8 @@ bool worksStepByStep(const Layer& layer, const Node& node, const NodeNames& hist
     const Settings settings(spec.fields, config, false);
     if (spec.has(LayerTrait::Recurrent))
         return settings.flag("return_sequences") && !settings.flag("go_backwards") && !settings.flag("time_major");
-    if (spec.has(LayerTrait::ProjectedAttention)) return !attendsTo(node, history) && !settings.flag("use_causal_mask") && !settings.has("sliding_window");
+    if (spec.has(LayerTrait::ProjectedAttention))
+        return !attendsTo(node, history) && !settings.flag("use_causal_mask") && !settings.has("sliding_window");
     if (spec.className == "Affine")  // A constant with two axes or more could differ from step to step.
         return std::ranges::all_of(spec.fields, [&](const Field& field) {
             return field.kind != FieldKind::NumberArray || !settings.has(field.key) ||

@@ -40,7 +40,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
                                            {"Preprocessing", &resizingLayers},
                                            {"Preprocessing", &rescalingLayers},
                                            {kCategoryFamily, &categoryEncodingLayers},
-{"Augmentation", &augmentationLayers},
+                                           {"Augmentation", &augmentationLayers},
                                            {"Convolution", &convolutionLayers},
                                            {"Pooling", &poolingLayers},
                                            {"Recurrent", &recurrentLayers},

@@ -2,8 +2,8 @@
 
 // The catalogue of layer classes. Each class is one LayerSpec, written in a file under layers/.
 
-#include <set>
 #include <array>
+#include <set>
 
 #include "engine/model/config_schema.h"
 #include "engine/model/graph.h"

@@ -192,15 +192,16 @@ TensorId LayerCall::variable(const VariableSpec& spec) {
 Float8Product LayerCall::declareFloat8Product(TensorId x, TensorId kernel, const Sublayer& sublayer) {
     const auto [first, isNew] = context_.variables.try_emplace(sublayer.prefix + "scales", model_.scalingState.size());
     const auto addState = [&](std::string_view tensor, std::string_view suffix, const Shape& shape, const char* start) {
-        model_.scalingState.push_back({.name = fmt::format("{}/{}{}{}", context_.layer.name, sublayer.prefix, tensor, suffix),
-                                       .layer = context_.layer.name,
-                                       .node = context_.node,
-                                       .type = {shape},
-                                       .readAs = kFloat32,
-                                       .initializer = start,
-                                       .trainable = trainable(),
-                                       .tensor = program.add({shape}),
-                                       .sublayerPath = sublayer.path});
+        model_.scalingState.push_back(
+            {.name = fmt::format("{}/{}{}{}", context_.layer.name, sublayer.prefix, tensor, suffix),
+             .layer = context_.layer.name,
+             .node = context_.node,
+             .type = {shape},
+             .readAs = kFloat32,
+             .initializer = start,
+             .trainable = trainable(),
+             .tensor = program.add({shape}),
+             .sublayerPath = sublayer.path});
     };
     for (const std::string_view tensor : std::span(kScaledTensors).first(isNew ? kScaledTensors.size() : 0)) {
         addState(tensor, kScaleSuffix, {}, "ones");

@@ -5,9 +5,9 @@
 
 #include "engine/model/initializers.h"
 #include "engine/model/layer_call.h"
+#include "engine/model/layers/lora.h"
 #include "engine/model/regularizers.h"
 #include "engine/model/scaling_state.h"
-#include "engine/model/layers/lora.h"
 
 namespace mantissa {
 namespace {

@@ -18,7 +18,7 @@ bool isScalingState(std::string_view name) {
 Array initialScalingState(const Variable& state, const Weights& saved) {
     const auto found = saved.find(state.name);
     if (found != saved.end() && found->second.shape == state.type.shape) return found->second;
-    return initialValues(state.initializer, state.type.shape, {});
+    return initialValues(state.initializer, state.type.shape, RandomKey());
 }
 
 std::vector<const Variable*> variablesAndScalingState(const LoweredModel& model) {

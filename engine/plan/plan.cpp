@@ -6,13 +6,13 @@
 #include "engine/ops/instruction.h"
 #include "engine/plan/autodiff.h"
 #include "engine/plan/custom_rounding.h"
+#include "engine/plan/delayed_scaling.h"
 #include "engine/plan/graph_optimizations.h"
 #include "engine/plan/operand_quantization.h"
 #include "engine/plan/pointwise_fusion.h"
 #include "engine/plan/require_trainable.h"
 #include "engine/plan/weight_updates.h"
 #include "engine/support/error.h"
-#include "engine/plan/delayed_scaling.h"
 
 namespace mantissa {
 namespace {

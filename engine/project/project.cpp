@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/project/saved_optimizer_state.h"
 #include "engine/model/scaling_state.h"
+#include "engine/project/saved_optimizer_state.h"
 
 namespace mantissa {
 namespace {
@@ -94,8 +94,8 @@ std::optional<std::string> checkWeights(const Project& project, const std::vecto
     const std::string file = project.weightsPath.string();
     std::set<std::string> unused;
     for (const auto& entry : *project.weights) {
- if (!isScalingState(entry.first)) unused.insert(entry.first);
-}
+        if (!isScalingState(entry.first)) unused.insert(entry.first);
+    }
     std::vector<std::string> missing;
     for (const Variable& variable : variables) {
         if (unused.erase(variable.name) == 0) {

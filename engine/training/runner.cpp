@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/model/scaling_state.h"
 #include "engine/ops/operations.h"
 #include "engine/ops/upload_download.h"
 #include "engine/plan/weight_updates.h"
-#include "engine/model/scaling_state.h"
 
 namespace mantissa {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/plan/weight_updates.h"
 #include "engine/model/scaling_state.h"
+#include "engine/plan/weight_updates.h"
 
 namespace mantissa {
 namespace {

@@ -15,6 +15,7 @@ from check_import import OUTPUT_TOLERANCE, ROOT, UPDATE_TOLERANCE, Mantissa, cas
 from native import native_projects
 from record import STEPS, draw, predict, train
 from tables import TABLES, check_table
+from weight_models import CHANGED_BY_SAVING
 
 # Keras rounds within a 16-bit layer, where Mantissa does not.
 NARROW_TOLERANCE = 3e-2
@@ -83,7 +84,7 @@ def main() -> int:
     for path in cases_in(arguments.folders):
         name, data = f"{path.parent.name}/{path.name}", path.with_suffix(".data.npz")
         checks.append((name, check_predictions, path, data))
-        if "losses" in np.load(path.with_suffix(".expected.npz")):
+        if "losses" in np.load(path.with_suffix(".expected.npz")) and path.stem not in CHANGED_BY_SAVING:
             checks.append((f"{name}, trained", check_continuation, path, data))
     if not arguments.folders:
         for path in sorted(ROOT.glob("tests/oracle/cases/*/*/model.keras")):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import ntpath
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import keras
 import numpy as np
 
 from models import MODELS
+from weight_models import CHANGED_BY_SAVING, WEIGHT_MODELS
 
 ROWS, OPEN_SIZE, STEPS = 6, 5, 4
 # Keras itself cannot carry on from these: one lacks the optimizer's state, and the other unties a shared layer.
@@ -34,11 +36,11 @@ def draw(tensor: keras.KerasTensor, random: np.random.Generator) -> np.ndarray:
     return (random.integers(1, 9, size=shape) * (np.arange(shape[1]) < lengths)).astype("int32")
 
 
-def train(model: keras.Model, x: list[np.ndarray], y: list[np.ndarray]) -> np.ndarray:
+def train(model: keras.Model, x: list[np.ndarray], y: list[np.ndarray], steps: int = STEPS) -> np.ndarray:
     """The loss of each step."""
     x_given, y_given = (arrays if len(arrays) > 1 else arrays[0] for arrays in (x, y))
     losses = []
-    for _ in range(STEPS):
+    for _ in range(steps):
         model.reset_metrics()
         losses.append(as_list(model.train_on_batch(x_given, y_given))[0])
     return np.array(losses, "float64")
@@ -57,10 +59,16 @@ def save_as_on_windows(model: keras.Model, path: Path) -> None:
         model.save(str(path))
 
 
+def reloaded(model: keras.Model) -> keras.Model:
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(f"{scratch}/model.keras")
+        return keras.saving.load_model(f"{scratch}/model.keras")
+
+
 def record(name: str, folder: Path, suffixes: list[str], windows: bool) -> None:
     keras.utils.set_random_seed(1)
     random = np.random.default_rng(1)
-    model = MODELS[name]()
+    model = (MODELS | WEIGHT_MODELS)[name]()
     x, y = [draw(each, random) for each in model.inputs], [draw(each, random) for each in model.outputs]
     learns = getattr(model, "optimizer", None) is not None
     if learns:
@@ -78,7 +86,11 @@ def record(name: str, folder: Path, suffixes: list[str], windows: bool) -> None:
     np.savez(folder / f"{name}.data.npz", **rows)
     expected: dict[str, Any] = {f"before/{i}": each for i, each in enumerate(predict(model, x))}
     if learns:
-        expected["losses"] = train(model, x, y)
+        halves = []
+        for _ in range(2):
+            model = reloaded(model) if name in CHANGED_BY_SAVING else model
+            halves.append(train(model, x, y, STEPS // 2))
+        expected["losses"] = np.concatenate(halves)
         expected |= {f"after/{i}": each for i, each in enumerate(predict(model, x))}
     np.savez(folder / f"{name}.expected.npz", **expected)
 
@@ -86,7 +98,9 @@ def record(name: str, folder: Path, suffixes: list[str], windows: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("cases", nargs="*", default=list(MODELS), help="NAME, NAME.keras or NAME.h5; by default all")
+    parser.add_argument(
+        "cases", nargs="*", default=list(MODELS), help="NAME, NAME.keras or NAME.h5; by default all of models.py"
+    )
     parser.add_argument("--windows", action="store_true", help="have Keras 2 save as it does on Windows")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "engine/project/training_config.h"
 #include "engine/model/scaling_state.h"
+#include "engine/project/training_config.h"
 
 namespace mantissa {
 namespace {

@@ -7,8 +7,8 @@
 #include "engine/io/project/project_json.h"
 #include "engine/io/zip_archive.h"
 #include "engine/model/lowering.h"
-#include "engine/project/saved_optimizer_state.h"
 #include "engine/model/scaling_state.h"
+#include "engine/project/saved_optimizer_state.h"
 
 namespace mantissa {
 namespace {

@@ -4,8 +4,8 @@
 // framework it runs under.
 
 #include <map>
-#include <string>
 #include <set>
+#include <string>
 
 #include "engine/numerics/framework.h"
 #include "engine/ops/expression.h"

@@ -55,7 +55,7 @@ const FrameworkRules& idealRules() {
                                                    .maskedMean = maskedMeanInFloat32,
                                                    .maskedScore = [](Format format) { return -format.largest(); },
                                                    .sumsDotProductsInDouble = true,
-.fusesAttentionOfAnyRank = true}};
+                                                   .fusesAttentionOfAnyRank = true}};
     return rules;
 }
 

@@ -51,7 +51,8 @@ Expr integerInput(LayerCall& call) {
     return call.expr(call.rawInputs().front().tensor).castLike(TensorType::integers({}));
 }
 
-/// Returns [rows, depth]: for each row of `indices`, the sum of the weights of each index. One out of range is left out.
+/// Returns [rows, depth]: for each row of `indices`, the sum of the weights of each index. One out of range is left
+/// out.
 Expr countIndices(const Expr& indices, int64_t rows, int64_t depth, const Expr& weights) {
     Program& program = indices.program();
     const int64_t size = elementCount(indices.shape());
@@ -62,8 +63,8 @@ Expr countIndices(const Expr& indices, int64_t rows, int64_t depth, const Expr& 
     const Expr isCounted = isIndexBelow(byRow, depth);
     const Expr own = where(isCounted, byRow, 0);
     const Expr places = where(isCounted, own + integerTable(program, starts).view({rows, 1}), kNoCategory);
-    program.emit(ScatterAdd{places.view({size}).id(), weights.view({size, 1}).id(),
-                            program.view(counts, {rows * depth, 1})});
+    program.emit(
+        ScatterAdd{places.view({size}).id(), weights.view({size, 1}).id(), program.view(counts, {rows * depth, 1})});
     return {program, counts};
 }
 
@@ -80,8 +81,8 @@ Expr encodeIndices(LayerCall& call, const Expr& indices, int64_t depth, const Te
     shape.push_back(depth);
     requireWithinLimits(shape);
 
-    Expr counts =
-        countIndices(indices, rows, depth, weights ? *weights : call.expr(call.program.filled({indices.shape()}, true)));
+    Expr counts = countIndices(indices, rows, depth,
+                               weights ? *weights : call.expr(call.program.filled({indices.shape()}, true)));
     if (mode == "multi_hot") counts = apply(PointwiseFunction::Minimum, counts, 1);
     return counts.view(shape).castLike(type);
 }
@@ -211,19 +212,20 @@ Fields outputModeFields(const std::vector<std::string>& modes) {
 
 Fields integerLookupFields() {
     using enum FieldKind;
-    return Fields{required({"vocabulary", Sizes, Value::List{1, 2, 3}, "The known tokens.", INT32_MIN, INT32_MAX}),
-                  {"num_oov_indices", Integer, 1, "How many indices the unknown tokens share.", 0, 1 << 24},
-                  choiceField("oov_method", "floormod", "How an unknown token picks one.", {"floormod", "farmhash"}),
-                  {"mask_token", Integer, nullptr, "The token that is padding, and gets index 0.", INT32_MIN, INT32_MAX},
-                  {"oov_token", Integer, -1, "What invert gives for an unknown index.", INT32_MIN, INT32_MAX},
-                  {"invert", Flag, false, "Whether it turns indices back into tokens."},
-                  {"max_tokens", Integer, nullptr, "The most indices that it may have.", 2},
-                  {"pad_to_max_tokens", Flag, false, "Whether an encoding is max_tokens wide."},
-                  {"idf_weights", Reals, nullptr, "For tf_idf, the weight of each token."},
-                  {"salt", Unsupported},
-                  {"vocabulary_dtype", Unsupported, "int64"},
-                  {"vocabulary_size", Ignored},
-                  {"has_input_vocabulary", Ignored}} +
+    return Fields{
+               required({"vocabulary", Sizes, Value::List{1, 2, 3}, "The known tokens.", INT32_MIN, INT32_MAX}),
+               {"num_oov_indices", Integer, 1, "How many indices the unknown tokens share.", 0, 1 << 24},
+               choiceField("oov_method", "floormod", "How an unknown token picks one.", {"floormod", "farmhash"}),
+               {"mask_token", Integer, nullptr, "The token that is padding, and gets index 0.", INT32_MIN, INT32_MAX},
+               {"oov_token", Integer, -1, "What invert gives for an unknown index.", INT32_MIN, INT32_MAX},
+               {"invert", Flag, false, "Whether it turns indices back into tokens."},
+               {"max_tokens", Integer, nullptr, "The most indices that it may have.", 2},
+               {"pad_to_max_tokens", Flag, false, "Whether an encoding is max_tokens wide."},
+               {"idf_weights", Reals, nullptr, "For tf_idf, the weight of each token."},
+               {"salt", Unsupported},
+               {"vocabulary_dtype", Unsupported, "int64"},
+               {"vocabulary_size", Ignored},
+               {"has_input_vocabulary", Ignored}} +
            outputModeFields({"int", "one_hot", "multi_hot", "count", "tf_idf"});
 }
 

@@ -55,7 +55,8 @@ Tensors lowerConv(LayerCall& call) {
     const Window window = windowOf(settings, IsSequence);
     requireWindowWithinLimit(window, IsSequence);
     const Shape kernelShape{window.rows.size, window.columns.size, channels / groups, filters};
-    const TensorId kernel = kernelWithLora(call, {"kernel", IsSequence ? withoutBatch(kernelShape) : kernelShape}, settings.flag("use_bias") ? Shape{filters} : Shape{});
+    const TensorId kernel = kernelWithLora(call, {"kernel", IsSequence ? withoutBatch(kernelShape) : kernelShape},
+                                           settings.flag("use_bias") ? Shape{filters} : Shape{});
     return {undoImageView(call.program, emitConv(call, x, window, groups, kernel, true, IsSequence), IsSequence)};
 }
 
@@ -242,7 +243,8 @@ std::vector<LayerSpec> convolutionLayers() {
          .exampleInputs = image},
         {.className = "Conv1D",
          .summary = "Slides learnt filters along a sequence.",
-         .fields = Fields{filters} + withCausalPadding(window1D) + Fields{groups} + kernelAndBiasFields() + loraFields(),
+         .fields =
+             Fields{filters} + withCausalPadding(window1D) + Fields{groups} + kernelAndBiasFields() + loraFields(),
          .lower = lowerConv<true>,
          .exampleInputs = sequence,
          .traits = {SamePaddingSeesLaterSteps}},

@@ -106,7 +106,8 @@ Tensors lowerEinsumDense(LayerCall& call) {
                       summed = commonLetters(equation.input, equation.kernel),
                       produced = commonLetters(equation.kernel, equation.output);
     const int64_t features = elementCount(shapeOf(summed));
-    const TensorId kernel = kernelWithLora(call,
+    const TensorId kernel = kernelWithLora(
+        call,
         {.name = "kernel", .shape = shapeOf(equation.kernel), .fanShape = {features, elementCount(shapeOf(produced))}},
         call.settings.has("bias_axes") ? biasShapeOf(call.settings, equation.output, sizes) : Shape{});
     const TensorId rows =
@@ -135,7 +136,8 @@ std::vector<LayerSpec> einsumLayers() {
                         {"output_shape", Sizes, Value::List{16}, "Without the batch, or the axes of an ellipsis.", 1}),
                     activationField(),
                     {"bias_axes", Text, nullptr, "The letters of the output's axes that get a learnt offset."}} +
-             variableFields("kernel", "glorot_uniform") + variableFields("bias", "zeros") + loraFields() + Fields{amaxHistoryField()},
+             variableFields("kernel", "glorot_uniform") + variableFields("bias", "zeros") + loraFields() +
+             Fields{amaxHistoryField()},
          .lower = lowerEinsumDense,
          .exampleInputs = {{3, 5}}},
     };

@@ -9,7 +9,8 @@ namespace {
 using enum FieldKind;
 
 TensorId embeddingTable(LayerCall& call) {
-    return kernelWithLora(call, {"embeddings", {call.settings.integer("input_dim"), call.settings.integer("output_dim")}});
+    return kernelWithLora(call,
+                          {"embeddings", {call.settings.integer("input_dim"), call.settings.integer("output_dim")}});
 }
 
 TensorId lookUpVectors(LayerCall& call, TensorId table) {
@@ -32,9 +33,11 @@ TensorId embeddingLogits(LayerCall& call, Expr kernel, bool isTied) {
     const Settings& settings = call.settings;
     Expr x = call.expr(call.input());
     if (x.shape().size() < 2 || x.shape().back() != settings.integer("output_dim"))
-        refuse("in reverse it needs {} features, but got {}.", settings.integer("output_dim"), describeBatched(x.shape()));
+        refuse("in reverse it needs {} features, but got {}.", settings.integer("output_dim"),
+               describeBatched(x.shape()));
     if (settings.has("reverse_dtype")) {
-        const TensorType type{{}, within("reverse_dtype", [&] { return Format::parse(settings.choice("reverse_dtype")); })};
+        const TensorType type{{},
+                              within("reverse_dtype", [&] { return Format::parse(settings.choice("reverse_dtype")); })};
         x = x.castLike(type);
         kernel = kernel.castLike(type);
     }
@@ -50,10 +53,11 @@ Tensors lowerReversibleEmbedding(LayerCall& call) {
     const bool isTied = settings.flag("tie_weights");
     if (!isTied && settings.has(kLoraRank)) refuse("lora_rank needs tie_weights, as it does in Keras.");
     const TensorId table = embeddingTable(call);
-    const TensorId kernel = isTied ? table
-                                   : call.variable({.name = "reverse_embeddings",
-                                                    .shape = {settings.integer("output_dim"), settings.integer("input_dim")},
-                                                    .initializer = settings.value("embeddings_initializer")});
+    const TensorId kernel =
+        isTied ? table
+               : call.variable({.name = "reverse_embeddings",
+                                .shape = {settings.integer("output_dim"), settings.integer("input_dim")},
+                                .initializer = settings.value("embeddings_initializer")});
     return {settings.flag("reverse") ? embeddingLogits(call, call.expr(kernel), isTied) : lookUpVectors(call, table)};
 }
 
@@ -78,10 +82,10 @@ Tensors lowerPositionEmbedding(LayerCall& call) {
 std::vector<LayerSpec> embeddingLayers() {
     using enum LayerTrait;
     const Fields table = Fields{required({"input_dim", Integer, 128, "The number of ids, which count from 0.", 1}),
-                          required({"output_dim", Integer, 16, "The length of each vector.", 1}),
-                          {"mask_zero", Flag, false, "Whether id 0 is padding, hidden from the layers after it."},
-                          {"input_length", Ignored}} +
-                   variableFields("embeddings", "random_uniform") + loraFields();
+                                required({"output_dim", Integer, 16, "The length of each vector.", 1}),
+                                {"mask_zero", Flag, false, "Whether id 0 is padding, hidden from the layers after it."},
+                                {"input_length", Ignored}} +
+                         variableFields("embeddings", "random_uniform") + loraFields();
     return {
         {.className = "Embedding",
          .summary = "Looks up a learnt vector for each id.",

@@ -56,8 +56,12 @@ Field seedField() {
 }
 
 Field amaxHistoryField() {
-    return {kAmaxHistoryLength, Integer, kDefaultAmaxHistoryLength,
-            "Under Keras's float8, how many steps' largest values decide each scale.", 1, 1 << 20};
+    return {kAmaxHistoryLength,
+            Integer,
+            kDefaultAmaxHistoryLength,
+            "Under Keras's float8, how many steps' largest values decide each scale.",
+            1,
+            1 << 20};
 }
 
 TensorId biasOfProduct(LayerCall& call, TensorId bias) {
@@ -102,7 +106,8 @@ std::vector<LayerSpec> inputAndDenseLayers() {
          .traits = {PerTimeStep}},
         {.className = "Dense",
          .summary = "Every output is a weighted sum of every input.",
-         .fields = Fields{required({"units", Integer, 16, "The number of outputs.", 1})} + kernelAndBiasFields() + loraFields() + Fields{amaxHistoryField()},
+         .fields = Fields{required({"units", Integer, 16, "The number of outputs.", 1})} + kernelAndBiasFields() +
+                   loraFields() + Fields{amaxHistoryField()},
          .lower = lowerDense,
          .exampleInputs = {{3, 5}},
          .traits = {LogitsHead, PerTimeStep, KeepsMask}},

@@ -30,8 +30,9 @@ Array withLoraProduct(const Array& kernel, const Array& a, const Array& b, doubl
 }  // namespace
 
 Fields loraFields() {
-    return {{kLoraRank, FieldKind::Integer, nullptr, "Freezes the weights, and trains a change of this rank (LoRA).", 0},
-            {kLoraAlpha, FieldKind::Real, nullptr, "LoRA's change is scaled by this over the rank; by default by 1."}};
+    return {
+        {kLoraRank, FieldKind::Integer, nullptr, "Freezes the weights, and trains a change of this rank (LoRA).", 0},
+        {kLoraAlpha, FieldKind::Real, nullptr, "LoRA's change is scaled by this over the rank; by default by 1."}};
 }
 
 TensorId kernelWithLora(LayerCall& call, VariableSpec spec, const Shape& biasShape) {

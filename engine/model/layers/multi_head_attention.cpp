@@ -39,8 +39,9 @@ public:
         readInputs();
         const TensorId queries = projectToHeads("query", query_, heads_.queryHeads, heads_.depth);
         const TensorId keys = projectToHeads("key", key_, heads_.keyValueHeads, heads_.depth);
-        const TensorId gate =
-            settings_.flag("use_gate") ? projectToHeads("gate", query_, heads_.queryHeads, heads_.valueDepth) : kNoTensor;
+        const TensorId gate = settings_.flag("use_gate")
+                                  ? projectToHeads("gate", query_, heads_.queryHeads, heads_.valueDepth)
+                                  : kNoTensor;
         const TensorId values = projectToHeads("value", value_, heads_.keyValueHeads, heads_.valueDepth);
         const Sdpa op = attend({queries, keys, values});
 
@@ -102,7 +103,8 @@ private:
             x = transpose(call_.expr(x), order_).id();
             shape = program_.shape(x);
         }
-        const int64_t rows = elementCount(shape, 0, rowAxes()), steps = elementCount(shape, rowAxes(), shape.size() - 1);
+        const int64_t rows = elementCount(shape, 0, rowAxes()),
+                      steps = elementCount(shape, rowAxes(), shape.size() - 1);
         return {x, mask == kNoTensor ? mask : program_.view(mask, {rows, steps}), rows, steps, shape.back()};
     }
 
@@ -254,9 +256,10 @@ std::vector<size_t> attendedAxes(LayerCall& call) {
 Tensors lowerMultiHeadAttention(LayerCall& call) {
     const Settings& settings = call.settings;
     const int64_t heads = settings.integer("num_heads"), depth = settings.integer("key_dim");
-    return AttentionLowerer(call, {heads, heads, depth, settings.has("value_dim") ? settings.integer("value_dim") : depth,
-                                   settings.has("output_shape") ? settings.sizes("output_shape") : Shape{},
-                                   attendedAxes(call), false})
+    return AttentionLowerer(
+               call,
+               {heads, heads, depth, settings.has("value_dim") ? settings.integer("value_dim") : depth,
+                settings.has("output_shape") ? settings.sizes("output_shape") : Shape{}, attendedAxes(call), false})
         .run();
 }
 

@@ -5,8 +5,8 @@
 #include <cstddef>
 
 #include "engine/ops/math/elementary_functions.h"
-#include "engine/support/host_device.h"
 #include "engine/ops/math/farm_hash.h"
+#include "engine/support/host_device.h"
 
 namespace mantissa {
 

@@ -19,7 +19,9 @@ struct ExportedCall {
     /// Returns true for the recurrent layers and Bidirectional.
     bool takesStates() const { return spec.hasPort(kStatePort); }
     /// Returns the flag's value or its default, or false if the class has no such flag.
-    bool flag(const char* key) const { return node.flags.contains(key) ? node.flags.at(key) : spec.hasField(key) && settings.flag(key); }
+    bool flag(const char* key) const {
+        return node.flags.contains(key) ? node.flags.at(key) : spec.hasField(key) && settings.flag(key);
+    }
 
     const Node& node;
     const Layer& layer;

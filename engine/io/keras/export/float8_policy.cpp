@@ -14,7 +14,8 @@ namespace mantissa {
 LoweredModel lowerWithKerasFloat8(const Graph& graph, const Policies& policies, ConversionNotes& notes) {
     LoweredModel model = lowerChecked(graph, policies);
     const auto isFloat8 = [](const auto& entry) { return entry.second.operands == OperandFormat::Float8; };
-    if (!rulesOf(policies.framework).casts.delayedFloat8Layers.empty() || std::ranges::none_of(model.policies, isFloat8))
+    if (!rulesOf(policies.framework).casts.delayedFloat8Layers.empty() ||
+        std::ranges::none_of(model.policies, isFloat8))
         return model;
 
     Policies inKeras = policies;
@@ -22,8 +23,9 @@ LoweredModel lowerWithKerasFloat8(const Graph& graph, const Policies& policies, 
     LoweredModel delayed = lowerChecked(graph, inKeras);
     for (auto& [layer, policy] : model.policies) policy.operands = delayed.policies.at(layer).operands;
     model.scalingState = std::move(delayed.scalingState);
-    notes["Keras has float8 only in Dense, EinsumDense and attention's projections, and scales it by earlier steps. Try "
-          "that with the framework keras."];
+    notes
+        ["Keras has float8 only in Dense, EinsumDense and attention's projections, and scales it by earlier steps. Try "
+         "that with the framework keras."];
     return model;
 }
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "engine/io/keras/export/call_arguments.h"
+#include "engine/io/keras/export/float8_policy.h"
 #include "engine/io/keras/export/layer_config.h"
 #include "engine/io/keras/export/layer_names.h"
 #include "engine/io/keras/export/mask_plan.h"
 #include "engine/io/keras/export/operations.h"
 #include "engine/io/keras/name_suffixes.h"
-#include "engine/io/keras/export/float8_policy.h"
 
 namespace mantissa {
 namespace {
@@ -33,7 +33,8 @@ public:
         Value::List outputs;
         for (const Output& output : graph_.outputs) outputs.push_back(namedOutput(output));
         return {config_.finish(withoutSlashes(graph_.name.empty() ? "model" : graph_.name), outputs),
-                weightPaths(graph_, model_, names_, config_.layersOf(outputs)), idfWeightDatasets(graph_, names_, config_.layersOf(outputs))};
+                weightPaths(graph_, model_, names_, config_.layersOf(outputs)),
+                idfWeightDatasets(graph_, names_, config_.layersOf(outputs))};
     }
 
 private:
@@ -78,8 +79,9 @@ private:
                 "loaded.",
                 call.layer.name);
         const Policy policy = kerasPolicy(call);
-        const Value dtype = policy.operands ? float8Dtype(policy, call.settings, call.spec.has(LayerTrait::ProjectedAttention))
-                                            : Value(policy.name());
+        const Value dtype = policy.operands
+                                ? float8Dtype(policy, call.settings, call.spec.has(LayerTrait::ProjectedAttention))
+                                : Value(policy.name());
         return {{"dtype", infers ? Value() : dtype}, {"trainable", call.layer.trainable}};
     }
 

@@ -10,8 +10,8 @@
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
 #include "engine/model/regularizers.h"
-#include "engine/training/learning_rate.h"
 #include "engine/model/scaling_state.h"
+#include "engine/training/learning_rate.h"
 
 namespace mantissa {
 namespace {
@@ -59,9 +59,9 @@ Value typedValue(const Field& field, const Value& value) {
 }
 
 /// The settings that only Mantissa has.
-constexpr std::array kMantissaOnlySettings{kKeepMask,           kMaskWithStates,   "use_mask",   "hidden_by",
-                                           "for_each_image",    "at_inference",    "time_major", "scale_initializer",
-                                           "scale_regularizer", "scale_constraint", kAmaxHistoryLength};
+constexpr std::array kMantissaOnlySettings{
+    kKeepMask,    kMaskWithStates,     "use_mask",          "hidden_by",        "for_each_image",  "at_inference",
+    "time_major", "scale_initializer", "scale_regularizer", "scale_constraint", kAmaxHistoryLength};
 
 /// A setting that Keras spells differently.
 struct Respelling {

@@ -2,6 +2,7 @@
 
 #include "engine/io/json.h"
 #include "engine/io/keras/conversion_notes.h"
+#include "engine/io/keras/export/float8_policy.h"
 #include "engine/io/keras/export/layer_config.h"
 #include "engine/io/keras/export/layer_names.h"
 #include "engine/io/unicode.h"
@@ -30,18 +31,25 @@ struct PortableVariant {
     std::vector<std::pair<const Layer*, Policy>> layers{};
     LossScaleMode scaling;
     ConversionNotes notes{};
+    std::string float8Code{};
 };
 
-PortableVariant toPortable(const Project& project, const Variant& variant, const char* framework) {
+PortableVariant toPortable(const Project& project, const Variant& variant, const char* framework, bool hasFloat8) {
     const Policies& policies = variant.policies;
-    const LoweredModel model = lowerChecked(project.graph, policies);
-    PortableVariant portable{
-        nearestCommonPolicy(policies.global), {}, LossScaler(variant.lossScale, hasNarrowRange(model.policies)).mode()};
+    ConversionNotes notes;
+    const LoweredModel model =
+        hasFloat8 ? lowerWithKerasFloat8(project.graph, policies, notes) : lowerChecked(project.graph, policies);
+    PortableVariant portable{nearestCommonPolicy(policies.global),
+                             {},
+                             LossScaler(variant.lossScale, hasNarrowRange(model.policies)).mode(),
+                             notes};
+    if (hasFloat8) portable.float8Code = float8Code(project.graph, model, portable.notes);
+    const auto closest = hasFloat8 ? nearestKerasPolicy : nearestCommonPolicy;
     const auto noteFor = [&](const Policy& policy) {
         return fmt::format("{} has no equivalent of {}, so {} stands in for it.", framework, policy.name(),
-                           nearestCommonPolicy(policy).name());
+                           closest(policy).name());
     };
-    if (portable.global != policies.global) portable.notes[noteFor(policies.global)];
+    if (closest(policies.global) != policies.global) portable.notes[noteFor(policies.global)];
     for (const Layer& layer : project.graph.layers) {
         if (!model.policies.contains(layer.name)) continue;
         const Policy& own = model.policies.at(layer.name);
@@ -52,7 +60,7 @@ PortableVariant toPortable(const Project& project, const Variant& variant, const
                 .notes[fmt::format(
                     "{} has no equivalent of _infer, so the policy that it comes to here stands in for it.", framework)]
                 .push_back(layer.name);
-        } else if (nearest != own && own != policies.global) {
+        } else if (closest(own) != own && own != policies.global) {
             portable.notes[noteFor(own)].push_back(layer.name);
         }
         if (nearest != portable.global && !isOperation) portable.layers.emplace_back(&layer, nearest);
@@ -79,7 +87,7 @@ std::string kerasCode(const Project& project, const LossScaleSettings& scaling, 
             code += fmt::format("    {}: {},\n", pythonLiteral(names.at(layer->name)), pythonLiteral(policy.name()));
         code += "}\n";
     }
-    code += "\n\ndef compile_model(model, optimizer, **settings):\n";
+    code += portable.float8Code + "\n\ndef compile_model(model, optimizer, **settings):\n";
     if (portable.scaling == LossScaleMode::Dynamic) {
         code += fmt::format(
             "    optimizer = keras.mixed_precision.LossScaleOptimizer(optimizer, initial_scale={}, "
@@ -159,7 +167,7 @@ std::string torchCode(const LossScaleSettings& scaling, PortableVariant& portabl
 
 std::string variantCode(const Project& project, const Variant& variant, CodeTarget target) {
     const bool isKeras = target == CodeTarget::Keras;
-    PortableVariant portable = toPortable(project, variant, isKeras ? "Keras" : "PyTorch");
+    PortableVariant portable = toPortable(project, variant, isKeras ? "Keras" : "PyTorch", isKeras);
     const std::string code =
         isKeras ? kerasCode(project, variant.lossScale, portable) : torchCode(variant.lossScale, portable);
     std::string heading = pythonComment(

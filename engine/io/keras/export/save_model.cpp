@@ -5,13 +5,13 @@
 #include "engine/io/hdf5/hdf5_file.h"
 #include "engine/io/json.h"
 #include "engine/io/keras/export/compile_config.h"
+#include "engine/io/keras/export/float8_policy.h"
 #include "engine/io/keras/export/graph_writer.h"
 #include "engine/io/keras/export/preprocessing_notes.h"
 #include "engine/io/keras/optimizer_variables.h"
 #include "engine/io/keras/preprocessing_metadata.h"
 #include "engine/io/output_file.h"
 #include "engine/io/zip_archive.h"
-#include "engine/io/keras/export/float8_policy.h"
 #include "engine/model/layers/lora.h"
 #include "engine/model/scaling_state.h"
 
@@ -75,7 +75,8 @@ std::vector<std::string> saveKerasModel(const Project& project, const Variant& v
         ExportedGraph graph = exportGraph(scaled, policies, model, notes);
         Weights weights = initialWeights(model.variables, *project.weights, project.training.seed);
         for (const Variable& state : model.scalingState) weights[state.name] = initialScalingState(state, weights);
-        for (const std::string& layer : mergeLoraFactors(scaled.graph, model, weights)) notes[kMergedLoraNote].push_back(layer);
+        for (const std::string& layer : mergeLoraFactors(scaled.graph, model, weights))
+            notes[kMergedLoraNote].push_back(layer);
         Hdf5Contents file{{"/layers", "/vars"}, graph.constants};
         for (const auto& [variable, dataset] : graph.variables) {
             if (dataset.empty()) continue;

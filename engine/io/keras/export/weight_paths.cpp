@@ -2,18 +2,19 @@
 
 #include "engine/io/keras/config_json.h"
 #include "engine/io/keras/export/layer_names.h"
-#include "engine/support/error.h"
 #include "engine/model/catalogue.h"
-#include "engine/model/layers/lora.h"
 #include "engine/model/layers/category_encoding.h"
+#include "engine/model/layers/lora.h"
 #include "engine/model/scaling_state.h"
+#include "engine/support/error.h"
 
 namespace mantissa {
 
 WeightPaths weightPaths(const Graph& graph, const LoweredModel& model, const std::map<std::string, std::string>& names,
                         const std::vector<std::pair<std::string, std::string>>& kerasLayers) {
     std::map<std::string, std::vector<const Variable*>> byLayer;
-    for (const Variable* variable : variablesAndScalingState(model)) byLayer[names.at(variable->layer)].push_back(variable);
+    for (const Variable* variable : variablesAndScalingState(model))
+        byLayer[names.at(variable->layer)].push_back(variable);
     std::map<std::string, size_t> layerCounts, variableCounts;
     WeightPaths paths;
     for (const auto& [name, className] : kerasLayers) {
@@ -24,7 +25,9 @@ WeightPaths weightPaths(const Graph& graph, const LoweredModel& model, const std
                  layer.className == "TimeDistributed"; layer = ClassConfig::from(layer.config["layer"]))
                 group += "/layer";
             group += variable->sublayerPath;
-            paths.emplace_back(variable, isLoraFactor(variable->name) ? "" : fmt::format("{}/vars/{}", group, variableCounts[group]++));
+            paths.emplace_back(variable, isLoraFactor(variable->name)
+                                             ? ""
+                                             : fmt::format("{}/vars/{}", group, variableCounts[group]++));
         }
     }
     return paths;

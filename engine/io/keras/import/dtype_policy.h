@@ -6,8 +6,8 @@
 namespace mantissa {
 
 struct KerasDtype {
-    std::optional<Policy> policy{};  // Empty if the layer follows the global policy.
-    std::string note{};              // Tells the user what is lost in the import, if anything.
+    std::optional<Policy> policy{};              // Empty if the layer follows the global policy.
+    std::string note{};                          // Tells the user what is lost in the import, if anything.
     std::optional<int64_t> amaxHistoryLength{};  // Of a float8 policy.
 };
 

@@ -288,7 +288,7 @@ private:
         const size_t number = added.callCount++;
         std::vector<Node>& nodes = result_.graph.nodes;
         nodes.push_back({callName(path, number), path, std::move(ports), member.scope.training,
-            ownFlags(member, added.callSettings)});
+                         ownFlags(member, added.callSettings)});
         if (const std::string& after = added.activation; !after.empty())
             nodes.push_back({callName(after, number), after, {{kMainPort, {{callName(path, number)}}}}});
         return {{nodes.back().name}};

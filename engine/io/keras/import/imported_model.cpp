@@ -5,14 +5,14 @@
 #include "engine/io/keras/import/flatten_model.h"
 #include "engine/io/keras/import/keras2_upgrade.h"
 #include "engine/io/keras/import/mask_rules.h"
-#include "engine/io/keras/import/substituted_layers.h"
 #include "engine/io/keras/import/stored_settings.h"
+#include "engine/io/keras/import/substituted_layers.h"
 
 namespace mantissa {
 
 KerasModel readKerasModel(const KerasFile& saved) {
- const JsonCursor model(saved.model);
- const KerasVersion version = saved.version;
+    const JsonCursor model(saved.model);
+    const KerasVersion version = saved.version;
     if (!model.value().is<Config>()) model.refuseAsNot("an object");
     Value config = withInputLayer(model);
     if (version.isKeras2()) config = upgradeKeras2Config(JsonCursor(config));

@@ -4,10 +4,10 @@
 
 #include "engine/io/json.h"
 #include "engine/io/keras/conversion_notes.h"
+#include "engine/io/keras/import/model_file.h"
 #include "engine/io/keras/version.h"
 #include "engine/model/graph.h"
 #include "engine/numerics/policy.h"
-#include "engine/io/keras/import/model_file.h"
 
 namespace mantissa {
 

@@ -131,7 +131,8 @@ KerasLayer readLayer(const JsonCursor& entry, const std::string& name, bool trai
     if (spec.className == kInputClass) return read;
 
     settings.erase("dtype");
-    if (spec.family != kCategoryFamily || !isIntegerDtype(config["dtype"])) read.dtype = readKerasDtype(config["dtype"]);
+    if (spec.family != kCategoryFamily || !isIntegerDtype(config["dtype"]))
+        read.dtype = readKerasDtype(config["dtype"]);
     if (const auto length = read.dtype.amaxHistoryLength;
         length && *length != kDefaultAmaxHistoryLength && spec.hasField(kAmaxHistoryLength))
         settings[kAmaxHistoryLength] = *length;

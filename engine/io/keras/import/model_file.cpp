@@ -54,7 +54,7 @@ KerasFile readArchive(const Path& path) {
             withCurrentPaths(withEntry("model.weights.h5", maxDecompressedBytes(path), readHdf5)),
             true,
             std::move(metadata),
-readVocabularies(archive)};
+            readVocabularies(archive)};
 }
 
 KerasFile readLegacyHdf5(const Path& path) {

@@ -179,11 +179,13 @@ Weights readArchiveWeights(const Hdf5Contents& file, const KerasModel& model,
     Weights weights;
     for (const SavedVariable& variable : variables) {
         if (isLoraFactor(variable.name)) {
-            if (variable.shape) weights[variable.name] = {*variable.shape, std::vector<float>(elementCount(*variable.shape))};
+            if (variable.shape)
+                weights[variable.name] = {*variable.shape, std::vector<float>(elementCount(*variable.shape))};
             continue;
         }
         OldNumbers none;
-        const std::string group = model.origins.at(variable.layer).weightGroup + currentPath(variable.sublayerPath, none);
+        const std::string group =
+            model.origins.at(variable.layer).weightGroup + currentPath(variable.sublayerPath, none);
         weights[variable.name] = readCheckedWeight(file, fmt::format("{}/vars/{}", group, counts[group]++), variable);
     }
     return weights;
