@@ -195,8 +195,8 @@ private Q_SLOTS:
         VERIFY_CONTAINS(QString::fromStdString(openModel(path).notes.at(0)), "schedule counts updates here");
     }
 
-    void aKerasModelQuantisedToFloat8Opens() {
-        const Project project = openModel(changedKeras("adam", [&](const auto& entry, const std::string& bytes) {
+    void aFloat8KerasModelWithoutItsScalesIsRefused() {
+        const Path path = changedKeras("adam", [&](const auto& entry, const std::string& bytes) {
             if (entry != "config.json") return bytes;
             std::string changed = replaced(bytes, "\"quantization_config\": null", "\"unused\": null");
             const size_t start = changed.rfind("\"dtype\": {", changed.rfind("\"units\"")) + 9;
@@ -204,9 +204,8 @@ private Q_SLOTS:
                 start, changed.find(", \"units\"", start) - start,
                 R"({"class_name": "QuantizedFloat8DTypePolicy", "config": {"source_name": "float32"}},
                                       "quantization_config": {"class_name": "Float8QuantizationConfig", "config": {}})");
-        }));
-        QCOMPARE(project.variants[0].policies.of("head").name(), "float8_from_float32");
-        VERIFY_CONTAINS(QString::fromStdString(project.notes.at(0)), "float8 scales");
+        });
+        VERIFY_CONTAINS(refusalOf([&] { openModel(path); }), "head/inputs_scale");
     }
 
     void aLossScaleOptimizerThatKerasDidNotAddIsDynamic() {
