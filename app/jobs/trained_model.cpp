@@ -5,6 +5,7 @@
 #include "app/jobs/run_fingerprint.h"
 #include "engine/data/fitted_preprocessing.h"
 #include "engine/io/project/project_json.h"
+#include "engine/model/scaling_state.h"
 #include "engine/runs/store/run_inputs.h"
 #include "engine/runs/store/serialization.h"
 
@@ -25,6 +26,7 @@ TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project
         for (const SlotSpec& slot : namedSlotsOf(variable, rule, exclusions))
             optimizer.slots.insert(saved.extract(slot.name));
     }
+    for (const Variable& state : model.scalingState) weights[state.name] = initialScalingState(state, saved);
     if (LossScaler(project.variants.front().lossScale, model.scalesByDefault).mode() == LossScaleMode::Dynamic)
         optimizer.scaler = checkpoint.trainer.scaler;
     return {std::make_shared<const Weights>(std::move(weights)), std::move(optimizer), checkpoint.policies,

@@ -54,7 +54,7 @@ std::vector<std::string> poisonedLayers(const Runner::Result& watched) {
 /// As findNonFiniteWeight(), but passes over the `ignored` statistics, which a training step does not depend on.
 std::optional<Cause> nonFiniteWeightBesides(const Runner& runner, const std::vector<Statistic>& ignored) {
     const std::vector<NamedArray> weights = runner.weights();
-    for (size_t i = 0; i < weights.size(); ++i) {
+    for (size_t i = 0; i < runner.variables().size(); ++i) {
         const auto& [name, array] = weights[i];
         const double worst = array.size() == 0 ? 0 : array.at(worstIndex(array));
         if (std::isfinite(worst) || std::ranges::count(ignored, name, &Statistic::name) > 0) continue;
@@ -115,8 +115,8 @@ Cause causeOf(const Probe& source, const Runner::Result& watched, const Runner& 
                 backward ? StepPass::Backward : StepPass::Forward,
                 source.role.phrase != nullptr
                     ? fmt::format("in {}, {}", source.role.layer, source.role.describe())
-:                 fmt::format("{}{}{}", backward ? "a gradient in " : "a value in ",
-                            source.role.kind == Role::Kind::Loss ? "the loss on " : "", source.role.layer),
+                    : fmt::format("{}{}{}", backward ? "a gradient in " : "a value in ",
+                                  source.role.kind == Role::Kind::Loss ? "the loss on " : "", source.role.layer),
                 {classifySkip(source, peak, format, runner, lossScale), source.role.describe(), peak, format}};
     if (given && largestInData > format.largest()) cause.finding.row = given->finding.row;
     if (cause.finding.kind == FindingKind::NotANumber) {

@@ -42,6 +42,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
                                            {"Core", &parameterLayers},
                                            {"Preprocessing", &resizingLayers},
                                            {"Preprocessing", &rescalingLayers},
+                                           {kCategoryFamily, &categoryEncodingLayers},
                                            {"Augmentation", &augmentationLayers},
                                            {"Convolution", &convolutionLayers},
                                            {"Convolution", &convolution3DLayers},
@@ -95,6 +96,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
 const LayerSpec* findLayerSpec(const std::string& className) {
     if (className == "CuDNNLSTM") return findLayerSpec("LSTM");
     if (className == "CuDNNGRU") return findLayerSpec("GRU");
+    if (className == "GroupQueryAttention") return findLayerSpec("GroupedQueryAttention");
     const auto found = std::ranges::find(layerCatalogue(), className, &LayerSpec::className);
     return found == layerCatalogue().end() ? nullptr : &*found;
 }

@@ -43,13 +43,6 @@ AxisSizes sizesOfAxes(const std::vector<Labelled>& operands) {
     return sizes;
 }
 
-Expr inAxisOrder(const Labelled& x, const std::string& wanted) {
-    if (x.axes == wanted) return x.tensor;
-    std::vector<size_t> order;
-    for (const char letter : wanted) order.push_back(x.axes.find(letter));
-    return {x.tensor.program(), x.tensor.program().transpose(x.tensor.id(), order)};
-}
-
 /// Removes the axes that are not `needed`, by summing over them, and those that are broadcast.
 Labelled reducedTo(const Labelled& x, const std::string& needed, const AxisSizes& sizes) {
     const Shape shape = x.tensor.shape();
@@ -116,13 +109,8 @@ std::string outputLabels(const std::string& subscripts, std::string given) {
     return output;
 }
 
-}  // namespace
-
-std::string commonLetters(std::string part, const std::string& other) {
-    std::erase_if(part, [&](char letter) { return other.find(letter) == std::string::npos; });
-    return part;
-}
-
+/// Multiplies two tensors in one matrix product, and returns the axes `output`. An axis is of one size in both, and
+/// one that only one of them has must be in the output.
 Expr contract(const Labelled& a, const Labelled& b, const std::string& output) {
     const AxisSizes sizes = sizesOfAxes({a, b});
     const auto count = [&](const std::string& axes) { return elementCount(shapeOfAxes(axes, sizes)); };
@@ -132,6 +120,20 @@ Expr contract(const Labelled& a, const Labelled& b, const std::string& output) {
     const Expr left = inAxisOrder(a, batch + rows + summed).view({count(batch), count(rows), count(summed)});
     const Expr right = inAxisOrder(b, batch + summed + columns).view({count(batch), count(summed), count(columns)});
     return inAxisOrder({matmul(left, right).view(shapeOfAxes(produced, sizes)), produced}, output);
+}
+
+}  // namespace
+
+Expr inAxisOrder(const Labelled& x, const std::string& wanted) {
+    if (x.axes == wanted) return x.tensor;
+    std::vector<size_t> order;
+    for (const char letter : wanted) order.push_back(x.axes.find(letter));
+    return {x.tensor.program(), x.tensor.program().transpose(x.tensor.id(), order)};
+}
+
+std::string commonLetters(std::string part, const std::string& other) {
+    std::erase_if(part, [&](char letter) { return other.find(letter) == std::string::npos; });
+    return part;
 }
 
 Expr einsum(const std::string& subscripts, const std::vector<Expr>& operands) {

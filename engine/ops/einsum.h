@@ -17,9 +17,8 @@ struct Labelled {
 /// Returns the letters of `part` that are in `other`.
 std::string commonLetters(std::string part, const std::string& other);
 
-/// Multiplies two tensors in one matrix product, and returns the axes `output`. An axis is of one size in both, and
-/// one that only one of them has must be in the output.
-Expr contract(const Labelled& a, const Labelled& b, const std::string& output);
+/// Transposes x so that its axes are `wanted`.
+Expr inAxisOrder(const Labelled& x, const std::string& wanted);
 
 /// As numpy.einsum, but that an operand may not name an axis twice. The operands are multiplied from left to right.
 /// Throws InputError.

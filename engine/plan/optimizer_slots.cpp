@@ -66,14 +66,14 @@ std::vector<SlotSpec> namedSlotsOf(const Variable& variable, const OptimizerRule
     return slots;
 }
 
-Format slotFormatOf(Format variable, const Policy& policy, const Policies& policies) {
-    return rulesOf(policies.framework).updates.inVariableFormat ? policy.slots.value_or(variable) : policy.slotFormat();
+Format slotFormatOf(Format variable, const Policy& policy) {
+    return policy.slots.value_or(variable);
 }
 
 bool updatesInOwnFormat(Format variable, const Policy& policy, const Policies& policies) {
     return rulesOf(policies.framework).updates.inVariableFormat && !variable.holds(kFloat32) &&
            kFloat32.holds(variable) && policies.update == UpdateMode::Nearest &&
-           slotFormatOf(variable, policy, policies) == variable;
+           slotFormatOf(variable, policy) == variable;
 }
 
 }  // namespace mantissa

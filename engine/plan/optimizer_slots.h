@@ -44,7 +44,7 @@ std::vector<SlotSpec> namedSlotsOf(const Variable& variable, const OptimizerRule
                                    const OptimizerExclusions& exclusions);
 
 /// Returns the format of the slots of a variable of this format, in a layer of this policy.
-Format slotFormatOf(Format variable, const Policy& policy, const Policies& policies);
+Format slotFormatOf(Format variable, const Policy& policy);
 
 /// Whether each step of the variable's update is rounded to its format. The update modes and slot formats that a
 /// framework lacks stand for an optimizer of the user's own, which computes in float32.

@@ -6,6 +6,7 @@
 #include "engine/ops/instruction.h"
 #include "engine/plan/autodiff.h"
 #include "engine/plan/custom_rounding.h"
+#include "engine/plan/delayed_scaling.h"
 #include "engine/plan/graph_optimizations.h"
 #include "engine/plan/objectives.h"
 #include "engine/plan/operand_quantization.h"
@@ -47,6 +48,7 @@ public:
         decomposeWith(rules_.decomposeValue);
         for (const CarriedState& state : model_.carried) addRnnState(state);
         if (differentiates()) addCommit(plan_, task_, key_, model_);
+        addDelayedScaling(plan_, task_, key_, model_);
         const TensorAttribution attribution(program_, task_.graph, model_, gradientMap_, lossTensors_);
         if (samples()) plan_.samples = chooseSamples(program_, task_.graph, model_, gradientMap_);
         quantizeOperands(program_, task_.graph, model_.policies);
@@ -193,6 +195,7 @@ private:
         for (const auto& entry : plan_.composedLosses) tensors.push_back(entry.second);
         tensors.push_back(plan_.foundInfCopy);
         for (const AveragedTensor& averaged : plan_.averaged) tensors.push_back(averaged.tensor);
+        tensors.insert(tensors.end(), plan_.maxima.begin(), plan_.maxima.end());
         for (const MaskedLoss& loss : plan_.maskedLosses) tensors.insert(tensors.end(), {loss.mask, loss.scalars});
         for (const SharedSum& shared : plan_.sharedSums) tensors.insert(tensors.end(), {shared.own, shared.others});
         for (const auto* group : {&plan_.inputs, &plan_.targets, &plan_.sampleWeights, &plan_.outputs}) {

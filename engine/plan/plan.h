@@ -145,6 +145,7 @@ struct Plan {
     std::vector<StagedUpdate> stagedUpdates;
     /// These three are empty for a single replica.
     std::vector<AveragedTensor> averaged;
+    std::vector<TensorId> maxima;  // Single numbers, each of which becomes the largest that any replica has.
     std::vector<MaskedLoss> maskedLosses;
     std::vector<SharedSum> sharedSums;
     /// An UpdateTally for each variable narrower than float32, which the commit writes.

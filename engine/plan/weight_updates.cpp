@@ -78,9 +78,7 @@ private:
     bool roundsSteps(const Variable& variable) const {
         return updatesInOwnFormat(variable.type.format, policyOf(variable), key_.policies);
     }
-    Format slotFormat(const Variable& variable) const {
-        return slotFormatOf(variable.type.format, policyOf(variable), key_.policies);
-    }
+    Format slotFormat(const Variable& variable) const { return slotFormatOf(variable.type.format, policyOf(variable)); }
     /// Whether the unscaled gradient is in the variable's narrow format. A dynamic scale is a float32 tensor, and so
     /// promotes it, but a fixed one is a plain number.
     bool hasNarrowGradient(const Variable& variable) const { return roundsSteps(variable) && !key_.scalesDynamically; }

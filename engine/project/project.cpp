@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/model/scaling_state.h"
 #include "engine/model/tied_weights.h"
 #include "engine/project/saved_optimizer_state.h"
 
@@ -80,7 +81,7 @@ void Project::dropMismatchedWeights() {
     }
     dropWeights(*this, [&](const auto& entry) {
         const auto shape = shapes.find(entry.first);
-        return validLayers.contains(layerOf(entry.first)) &&
+        return validLayers.contains(layerOf(entry.first)) && !isScalingState(entry.first) &&
                (shape == shapes.end() || shape->second != entry.second.shape);
     });
 }
@@ -95,7 +96,9 @@ std::optional<std::string> checkWeights(const Project& project, const std::vecto
     if (project.weightsPath.empty()) return std::nullopt;
     const std::string file = project.weightsPath.string();
     std::set<std::string> unused;
-    for (const auto& entry : *project.weights) unused.insert(entry.first);
+    for (const auto& entry : *project.weights) {
+        if (!isScalingState(entry.first)) unused.insert(entry.first);
+    }
     std::vector<std::string> missing;
     for (const Variable& variable : variables) {
         if (unused.erase(variable.name) == 0) {

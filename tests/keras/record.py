@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import ntpath
+import tempfile
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -20,6 +21,7 @@ import numpy as np
 from loss_models import TERMS, build, draw_for_losses
 from models import IS_KERAS_3, MODELS
 from optimizer_models import OPTIMIZER_MODELS
+from weight_models import CHANGED_BY_SAVING, WEIGHT_MODELS
 
 if IS_KERAS_3:
     import operation_models  # noqa: F401  It adds to MODELS.
@@ -45,12 +47,12 @@ def draw(tensor: keras.KerasTensor, random: np.random.Generator) -> np.ndarray:
 
 
 def train(
-    model: keras.Model, x: list[np.ndarray], y: list[np.ndarray], weights: Sequence[np.ndarray] = ()
+    model: keras.Model, x: list[np.ndarray], y: list[np.ndarray], weights: Sequence[np.ndarray] = (), steps: int = STEPS
 ) -> np.ndarray:
     """The loss of each step."""
     x_given, y_given = (arrays if len(arrays) > 1 else arrays[0] for arrays in (x, y))
     losses = []
-    for _ in range(STEPS):
+    for _ in range(steps):
         model.reset_metrics()
         losses.append(as_list(model.train_on_batch(x_given, y_given, weights or None))[0])
     return np.array(losses, "float64")
@@ -69,10 +71,16 @@ def save_as_on_windows(model: keras.Model, path: Path) -> None:
         model.save(str(path))
 
 
+def reloaded(model: keras.Model) -> keras.Model:
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(f"{scratch}/model.keras")
+        return keras.saving.load_model(f"{scratch}/model.keras")
+
+
 def record(name: str, folder: Path, suffixes: list[str], windows: bool) -> None:
     keras.utils.set_random_seed(1)
     random = np.random.default_rng(1)
-    model = MODELS[name]()
+    model = (MODELS | WEIGHT_MODELS)[name]()
     x, y = [draw(each, random) for each in model.inputs], [draw(each, random) for each in model.outputs]
     y, weights = draw_for_losses(name, ROWS, random) if name in TERMS else (y, [])
     learns = getattr(model, "optimizer", None) is not None
@@ -92,7 +100,11 @@ def record(name: str, folder: Path, suffixes: list[str], windows: bool) -> None:
     np.savez(folder / f"{name}.data.npz", **rows)
     expected: dict[str, Any] = {f"before/{i}": each for i, each in enumerate(predict(model, x))}
     if learns:
-        expected["losses"] = train(model, x, y, weights)
+        halves = []
+        for _ in range(2):
+            model = reloaded(model) if name in CHANGED_BY_SAVING else model
+            halves.append(train(model, x, y, weights, STEPS // 2))
+        expected["losses"] = np.concatenate(halves)
         expected |= {f"after/{i}": each for i, each in enumerate(predict(model, x))}
     np.savez(folder / f"{name}.expected.npz", **expected)
 
@@ -100,7 +112,9 @@ def record(name: str, folder: Path, suffixes: list[str], windows: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("cases", nargs="*", default=list(MODELS), help="NAME, NAME.keras or NAME.h5; by default all")
+    parser.add_argument(
+        "cases", nargs="*", default=list(MODELS), help="NAME, NAME.keras or NAME.h5; by default all of models.py"
+    )
     parser.add_argument("--windows", action="store_true", help="have Keras 2 save as it does on Windows")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)

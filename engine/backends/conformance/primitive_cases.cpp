@@ -47,6 +47,11 @@ private:
             begin("function {} of integers", static_cast<int>(function));
             emit(Pointwise{function, {classes(shape), classes({1, 37}), kNoTensor}, integersOut(shape)});
         }
+        begin("hashes of integers of each length");
+        const TensorId numbers = integersOut({5}), buckets = integersOut({1});
+        emit(Constant{{7, -123, 1'234'567, 16'777'217, INT32_MIN}, numbers});
+        emit(Constant{{INT32_MAX}, buckets});
+        emit(Pointwise{HashBucket, {numbers, buckets, kNoTensor}, integersOut({5})});
         begin("integers from elsewhere");
         emit(Constant{{16'777'217, -3}, integersOut({2})});
         emit(Map{{}, in(shape, Signed), integersOut(shape)});
@@ -56,13 +61,14 @@ private:
         emit(Slice{0, 1, program().scalars(), out({1})});
     }
 
-    /// A chain of correctly rounded steps, so that any rounding left out shows in the bits.
+    /// A chain of correctly rounded steps, so that any rounding left out shows in the bits. Only the comparison
+    /// mixes formats, since a sum of two would be rounded twice in float and once in double.
     void chains() {
         using enum PointwiseFunction;
         for (const Shape& whole : {Shape{3, 7, 5}, Shape{9, 5, 1031}}) {
             begin("a chain over {}", describe(whole));
             const TensorId x = in(whole), byRow = in({whole[0], whole[1], 1}, Fraction),
-                           byColumn = in({1, 1, whole[2]}, Signed, wide_), flat = in({elementCount(whole)}, Signed),
+                           byColumn = in({1, 1, whole[2]}, Signed), flat = in({elementCount(whole)}, Signed, wide_),
                            third = out({1, 1, 1});
             FusedPointwise op{.inputs = {x, byRow, byColumn, flat}, .constants = {{{1.0 / 3}, third}}, .shape = whole};
             const auto step = [&](PointwiseFunction function, TensorId a, TensorId b, TensorId c = kNoTensor) {

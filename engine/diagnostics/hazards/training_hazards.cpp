@@ -157,8 +157,7 @@ void findVanishingSlots(const HazardContext& context, const OptimizerRule& rule,
     Format narrowest = kFloat32;
     bool needsMasterWeights = false;
     for (const Variable& variable : context.model.variables) {
-        const Format format =
-            slotFormatOf(variable.type.format, context.model.policies.at(variable.layer), context.variant.policies);
+        const Format format = slotFormatOf(variable.type.format, context.model.policies.at(variable.layer));
         if (!variable.trainable || format.exponentBits >= kFloat32.exponentBits) continue;
         needsMasterWeights |= roundsUpdateOf(variable, context);
         if (format.smallestSubnormal() > narrowest.smallestSubnormal()) narrowest = format;

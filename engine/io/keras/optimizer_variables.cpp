@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "engine/model/scaling_state.h"
 #include "engine/project/training_config.h"
 
 namespace mantissa {
@@ -51,16 +52,20 @@ ListLayout listLayout(const OptimizerListSpec& listSpec) {
                       optimizerSettings(optimizer).value("learning_rate")};
     layout.firstSlot = layout.firstScalar + (!isKeras2 && layout.rate.isNumber() ? 2 : 1);
 
-    const auto addForEach = [&](const std::string& name) {
-        for (const auto& [variable, shape] : listSpec.variables)
-            layout.slots.push_back({name.empty() ? name : fmt::format("{}/{}", variable, name), shape});
+    const auto addForEach = [&](const std::string& name, bool withScalingState = false) {
+        for (const auto& [variable, shape] : listSpec.variables) {
+            if (withScalingState || !isScalingState(variable))
+                layout.slots.push_back({name.empty() ? name : fmt::format("{}/{}", variable, name), shape});
+        }
     };
     if (rule.averaging.isOn) addForEach(kAverageSlot);
-    if (rule.batchesPerUpdate > 1) addForEach("");
+    // Float8's scaling state has no slots, but it has accumulators.
+    if (rule.batchesPerUpdate > 1) addForEach("", true);
     const OptimizerSpec& spec = optimizerSpec(rule.kind);
     const size_t interleaved = listSpec.isLegacy ? 0 : spec.kerasInterleavedSlots;
     std::array<std::vector<Slot>, OptimizerRule::kMaxSlots> later;
     for (const auto& [variable, shape] : listSpec.variables) {
+        if (isScalingState(variable)) continue;
         const std::vector<Slot> own = kerasSlotsOf(ruleForVariable(rule, exclusions, variable, shape), variable, shape);
         for (size_t i = 0; i < own.size(); ++i) (i < interleaved ? layout.slots : later.at(i)).push_back(own[i]);
     }

@@ -55,7 +55,8 @@ const FrameworkRules& idealRules() {
                      .standardize = standardizeInFloat32,
                      .maskedMean = maskedMeanInFloat32,
                      .maskedScore = [](Format format) { return -format.largest(); },
-                     .sumsDotProductsInDouble = true},
+                     .sumsDotProductsInDouble = true,
+                     .fusesAttentionOfAnyRank = true},
         .scalesByDefault = [](const Policy&, const LayerPolicies& layers) { return hasNarrowRange(layers); }};
     return rules;
 }

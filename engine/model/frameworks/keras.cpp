@@ -59,12 +59,14 @@ const FrameworkRules& kerasRules() {
     static const FrameworkRules rules{
         .casts = {.layers = {{"LayerNormalization", {.castsInputs = false}},
                              {"GroupNormalization", {.castsInputs = false}},
+                             {"ReversibleEmbedding", {.castsInputs = false, .castsVariablesInMixedModel = false}},
                              {"Embedding", {.castsVariablesInMixedModel = false}}},
                   .keepsFloatIdsExact = false,
                   .wrappersCastInputs = true,
                   .promotesInputs = true,
                   .arithmeticKeepsIntegers = true,
-                  .narrowsIntermediates = true},
+                  .narrowsIntermediates = true,
+                  .delayedFloat8Layers = {"Dense", "EinsumDense", "MultiHeadAttention", "GroupedQueryAttention"}},
         .formulas = {.l2Normalize = l2NormalizeInSteps,
                      .standardize = standardizeInSteps,
                      .maskedMean = maskedMeanInSteps,
@@ -79,6 +81,7 @@ const FrameworkRules& kerasRules() {
         // Only TensorFlow finds the logits behind a softmax or a sigmoid.
         .losses = {.looksThroughToLogits = false,
                    .narrowPenalty = penaltyInSteps,
+                   .regularizesSublayers = true,
                    .computesInOwnDtype = true,
                    .multipliesByZero = true,
                    .averagesBatchesByRows = true}};

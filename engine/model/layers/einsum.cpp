@@ -91,14 +91,21 @@ Tensors lowerEinsumDense(LayerCall& call) {
         requireWithinLimits(shape);
         return shape;
     };
-    const int64_t features = elementCount(shapeOf(commonLetters(equation.input, equation.kernel))),
-                  units = elementCount(shapeOf(commonLetters(equation.kernel, equation.output)));
+    const std::string kept = commonLetters(equation.input, equation.output),
+                      summed = commonLetters(equation.input, equation.kernel),
+                      produced = commonLetters(equation.kernel, equation.output);
+    const int64_t features = elementCount(shapeOf(summed)), units = elementCount(shapeOf(produced));
     const TensorId kernel =
-        call.variable({.name = "kernel", .shape = shapeOf(equation.kernel), .fanShape = {features, units}});
-    TensorId y = contract({call.expr(x), equation.input}, {call.expr(kernel), equation.kernel}, equation.output).id();
+        kernelWithLora(call, {.name = "kernel", .shape = shapeOf(equation.kernel), .fanShape = {features, units}},
+                       call.settings.has("bias_axes") ? biasShapeOf(call.settings, equation.output, sizes) : Shape{});
+    const Expr rows =
+        inAxisOrder({call.expr(x), equation.input}, kept + summed).view({elementCount(shapeOf(kept)), features});
+    TensorId y = linearProjection(call, rows.id(),
+                                  inAxisOrder({call.expr(kernel), equation.kernel}, summed + produced).id(), kNoTensor);
+    y = inAxisOrder({call.expr(y).view(shapeOf(kept + produced)), kept + produced}, equation.output).id();
     if (call.settings.has("bias_axes")) {
         Shape shape = biasShapeOf(call.settings, equation.output, sizes);
-        const TensorId bias = call.variable({"bias", shape});
+        const TensorId bias = biasOfProduct(call, call.variable({"bias", shape}));
         shape.insert(shape.begin(), equation.output.size() - shape.size(), 1);
         y = program.sum({y, program.view(bias, shape)}, program.type(y));
     }
@@ -117,7 +124,8 @@ std::vector<LayerSpec> einsumLayers() {
                         {"output_shape", Sizes, Value::List{16}, "Without the batch, or the axes of an ellipsis.", 1}),
                     activationField(),
                     {"bias_axes", Text, nullptr, "The letters of the output's axes that get a learnt offset."}} +
-             variableFields("kernel", "glorot_uniform") + variableFields("bias", "zeros"),
+             variableFields("kernel", "glorot_uniform") + variableFields("bias", "zeros") + loraFields() +
+             Fields{amaxHistoryField()},
          .lower = lowerEinsumDense,
          .exampleInputs = {{3, 5}},
          .traits = {LayerTrait::Ties}},

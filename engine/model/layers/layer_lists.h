@@ -20,6 +20,7 @@ std::vector<LayerSpec> recurrentLayers();
 std::vector<LayerSpec> convLstmLayers();
 std::vector<LayerSpec> wrapperLayers();
 std::vector<LayerSpec> embeddingLayers();
+std::vector<LayerSpec> categoryEncodingLayers();
 std::vector<LayerSpec> multiHeadAttentionLayers();
 std::vector<LayerSpec> normalizationLayers();
 std::vector<LayerSpec> activationLayers();

@@ -4,6 +4,7 @@
 
 #include "engine/io/keras/config_json.h"
 #include "engine/io/keras/export/call_arguments.h"
+#include "engine/io/keras/export/float8_policy.h"
 #include "engine/io/keras/export/layer_config.h"
 #include "engine/io/keras/export/layer_names.h"
 #include "engine/io/keras/export/mask_plan.h"
@@ -11,9 +12,9 @@
 #include "engine/io/keras/export/resolved_policies.h"
 #include "engine/io/keras/name_suffixes.h"
 #include "engine/model/channels_first.h"
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/model/primitives/primitive.h"
 #include "engine/model/tied_weights.h"
-#include "engine/model/frameworks/framework_rules.h"
 
 namespace mantissa {
 namespace {
@@ -39,7 +40,8 @@ public:
         Value::List outputs;
         for (const Output& output : graph_.outputs) outputs.push_back(namedOutput(output));
         return {config_.finish(withoutSlashes(graph_.name.empty() ? "model" : graph_.name), outputs),
-                weightPaths(graph_, model_, names_, config_.layersOf(outputs))};
+                weightPaths(graph_, model_, names_, config_.layersOf(outputs)),
+                idfWeightDatasets(graph_, names_, config_.layersOf(outputs))};
     }
 
 private:
@@ -68,7 +70,7 @@ private:
     /// Returns the layer's policy as Keras can have it, with a note if that is not the same.
     Policy kerasPolicy(const ExportedCall& call) {
         const Policy& own = model_.policies.at(call.layer.name);
-        const Policy nearest = nearestCommonPolicy(own);
+        const Policy nearest = nearestKerasPolicy(own);
         if (nearest != own && !policies_.of(call.layer.name).infers)
             note(fmt::format("Keras has no policy like {}, so {} stands in for it.", own.name(), nearest.name()),
                  call.layer.name);
@@ -77,7 +79,11 @@ private:
 
     /// Returns the settings that every Keras layer has: dtype and trainable.
     Config commonSettings(const ExportedCall& call) {
-        return {{"dtype", kerasPolicy(call).name()}, {"trainable", call.layer.trainable}};
+        const Policy policy = kerasPolicy(call);
+        const Value dtype = policy.operands
+                                ? float8Dtype(policy, call.settings, call.spec.has(LayerTrait::ProjectedAttention))
+                                : Value(policy.name());
+        return {{"dtype", dtype}, {"trainable", call.layer.trainable}};
     }
 
     /// Adds a note for each setting that Keras lacks.

@@ -11,6 +11,7 @@
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
 #include "engine/model/regularizers.h"
+#include "engine/model/scaling_state.h"
 #include "engine/training/learning_rate.h"
 
 namespace mantissa {
@@ -60,9 +61,9 @@ Value typedValue(const Field& field, const Value& value) {
 }
 
 /// The settings that only Mantissa has.
-constexpr std::array kMantissaOnlySettings{kKeepMask,           kMaskWithStates,   "use_mask",   "hidden_by",
-                                           "for_each_image",    "at_inference",    "time_major", "scale_initializer",
-                                           "scale_regularizer", "scale_constraint"};
+constexpr std::array kMantissaOnlySettings{
+    kKeepMask,    kMaskWithStates,     "use_mask",          "hidden_by",        "for_each_image",  "at_inference",
+    "time_major", "scale_initializer", "scale_regularizer", "scale_constraint", kAmaxHistoryLength};
 
 /// A setting that Keras spells differently.
 struct Respelling {
@@ -75,11 +76,14 @@ Value asList(const Value& value) {
     return value.is<Value::List>() ? value : Value(Value::List{value});
 }
 
-constexpr std::array<Respelling, 11> kRespellings{{
+constexpr std::array<Respelling, 14> kRespellings{{
     {"", "target_shape", asList},
     {"", "dims", asList},
     {"", "noise_shape", asList},
     {"", "attention_axes", asList},
+    {"", "vocabulary", asList},
+    {"", "idf_weights", asList},
+    {"", "bin_boundaries", asList},
     {"ZeroPadding2D", "padding", asIntegers},
     {"Cropping2D", "cropping", asIntegers},
     {"ZeroPadding3D", "padding", asIntegers},
@@ -171,6 +175,7 @@ ClassConfig toKerasLayer(const ClassConfig& layer, const Config& common) {
     }
     config.insert(common.begin(), common.end());
     if (spec.has(LayerTrait::KerasRefusesTrainable)) config.erase("trainable");
+    if (spec.className == "Hashing" && config["output_mode"] == Value("int")) config["dtype"] = "int64";
     return {spec.className, config};
 }
 

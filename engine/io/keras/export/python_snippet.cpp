@@ -2,6 +2,7 @@
 
 #include "engine/io/json.h"
 #include "engine/io/keras/conversion_notes.h"
+#include "engine/io/keras/export/float8_policy.h"
 #include "engine/io/keras/export/layer_config.h"
 #include "engine/io/keras/export/layer_names.h"
 #include "engine/io/keras/export/resolved_policies.h"
@@ -32,6 +33,7 @@ struct PortableVariant {
     std::vector<std::pair<const Layer*, Policy>> layers{};
     LossScaleMode scaling;
     ConversionNotes notes{};
+    std::string float8Code{};
 };
 
 /// Adds a note for each operation that casts an input here. In a script it computes in the format that it is given.
@@ -52,22 +54,27 @@ void noteCastsOfOperations(const Graph& graph, const LoweredModel& model, Conver
     }
 }
 
-PortableVariant toPortable(const Project& project, const Variant& variant, const char* framework) {
+PortableVariant toPortable(const Project& project, const Variant& variant, const char* framework, bool hasFloat8) {
     const Policies& policies = variant.policies;
-    const LoweredModel model = lowerChecked(project.graph, policies);
+    ConversionNotes notes;
+    const LoweredModel model =
+        hasFloat8 ? lowerWithKerasFloat8(project.graph, policies, notes) : lowerChecked(project.graph, policies);
     PortableVariant portable{
-        nearestCommonPolicy(policies.global), {}, LossScaler(variant.lossScale, model.scalesByDefault).mode()};
+        nearestCommonPolicy(policies.global), {}, LossScaler(variant.lossScale, model.scalesByDefault).mode(), notes};
+    if (hasFloat8) portable.float8Code = float8Code(project.graph, model, portable.notes);
+    const auto closest = hasFloat8 ? nearestKerasPolicy : nearestCommonPolicy;
     const auto noteFor = [&](const Policy& policy) {
         return fmt::format("{} has no equivalent of {}, so {} stands in for it.", framework, policy.name(),
-                           nearestCommonPolicy(policy).name());
+                           closest(policy).name());
     };
-    if (portable.global != policies.global && !policies.global.infers) portable.notes[noteFor(policies.global)];
+    if (closest(policies.global) != policies.global && !policies.global.infers)
+        portable.notes[noteFor(policies.global)];
     for (const Layer& layer : project.graph.layers) {
         if (!model.policies.contains(layer.name)) continue;
         const Policy& own = model.policies.at(layer.name);
         const Policy nearest = nearestCommonPolicy(own);
         const bool isOperation = hasTrait(layer.className, LayerTrait::KerasOperationOnly);
-        if (nearest != own && own != policies.global) portable.notes[noteFor(own)].push_back(layer.name);
+        if (closest(own) != own && own != policies.global) portable.notes[noteFor(own)].push_back(layer.name);
         if (nearest != portable.global && !isOperation) portable.layers.emplace_back(&layer, nearest);
     }
     noteResolvedPolicies(project.graph, policies, model, framework, portable.notes);
@@ -103,7 +110,7 @@ std::string kerasCode(const Project& project, const LossScaleSettings& scaling, 
             code += fmt::format("    {}: {},\n", pythonLiteral(names.at(layer->name)), pythonLiteral(policy.name()));
         code += "}\n";
     }
-    code += "\n\ndef compile_model(model, optimizer, **settings):\n";
+    code += portable.float8Code + "\n\ndef compile_model(model, optimizer, **settings):\n";
     code += decayExclusionCode(project.training.optimizer);
     if (portable.scaling == LossScaleMode::Dynamic) {
         code += fmt::format(
@@ -185,7 +192,7 @@ std::string torchCode(const LossScaleSettings& scaling, PortableVariant& portabl
 std::string variantCode(const Project& project, const Variant& variant, CodeTarget target) {
     const bool isKeras = target == CodeTarget::Keras;
     const char* const library = isKeras ? "Keras" : "PyTorch";
-    PortableVariant portable = toPortable(project, variant, library);
+    PortableVariant portable = toPortable(project, variant, library, isKeras);
     const std::string code =
         isKeras ? kerasCode(project, variant.lossScale, portable) : torchCode(variant.lossScale, portable);
     std::string heading = pythonComment(
