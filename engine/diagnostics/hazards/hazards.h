@@ -31,7 +31,7 @@ enum class HazardKind {
 };
 
 /// The ids that `mantissa check` prints.
-inline constexpr Names<HazardKind, 16> kHazardKinds{"hazard",
+inline constexpr Names<HazardKind, 17> kHazardKinds{"hazard",
                                                     {{{HazardKind::DataNotFinite, "data-not-finite"},
                                                       {HazardKind::InputRange, "input-range"},
                                                       {HazardKind::InputIntegers, "input-integers"},

@@ -64,7 +64,7 @@ struct ScatterAddKernel {
             double sum = 0;
             for (Index position = i / width; position < linker.lookup.count; position = linker.links[position].next) {
                 sum += updates.get<double>(position * width + i % width);
-                if (sumFormat != kFloat64) sum = definition::rounded(sum, sumFormat, {}, 0);
+                if (sumFormat.bits() < 64) sum = definition::rounded(sum, sumFormat, {}, 0);
             }
             table.set(static_cast<Index>(linker.lookup.rowAt(i / width)) * width + i % width, sum);
         }
