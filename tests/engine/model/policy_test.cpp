@@ -80,7 +80,8 @@ private Q_SLOTS:
         const auto storedAndRead = [&](const VariableSpec& spec) {
             LoweredModel model;
             std::map<std::string, size_t> declared;
-            LayerCall call(model, settings, {layer, 0, "", kMixedFloat16, true, 1, 1, RandomKey(), {}, declared});
+            LayerCall call(model, settings,
+                           {layer, 0, "", kMixedFloat16, true, 1, 1, RandomKey(), {}, declared, idealRules(), true});
             const TensorId read = call.variable(spec);
             return dtypeOf(model.variables.at(0).type) + " " + dtypeOf(model.program.type(read));
         };
