@@ -217,8 +217,8 @@ private Q_SLOTS:
         const auto refusal = [&](const char* model, const char* from, const char* to) {
             return refusalOf([&] { lowerChecked(openModel(withConfig(kerasFixture(model), from, to)).graph, {}); });
         };
-        VERIFY_CONTAINS(refusal("3.16/rmsprop.keras", R"("use_bias": true)", R"("lora_rank": 2)"),
-                        "layer 'head': unknown setting 'lora_rank'");
+        VERIFY_CONTAINS(refusal("3.16/rmsprop.keras", R"("use_bias": true)", R"("sparsity": 2)"),
+                        "layer 'head': unknown setting 'sparsity'");
         VERIFY_CONTAINS(
             refusal("3.16/rmsprop.keras", R"("keras.layers", "class_name": "Dense")", R"(null, "class_name": "Dense")"),
             "layers 'hidden', 'head': Mantissa has no layer class 'custom Dense'");

@@ -1,5 +1,5 @@
 // Keras's float8 policy, on results worked out by hand. In linearTask() the kernel's gradient is the quantized input
-// times the quantized output gradient, so a step of SGD at a rate of 1 shows what was quantized to what.
+// times the quantized output gradient, so a step of SGD shows what was quantized to what.
 
 #include <QTest>
 #include <limits>
@@ -30,33 +30,35 @@ std::vector<double> scalingOf(Trainer& trainer, const std::string& name) {
 
 using Numbers = std::vector<double>;
 
+constexpr double kFloat8Rate = 0x1p-12;  // Small, so that the output stays above the target.
+
 }  // namespace
 
 class DelayedScalingTest : public OnEveryBackend {
     Q_OBJECT
 
     Trainer float8Trainer(const Task& task, const LossScaleSettings& scaling = kUnscaled) {
-        return trainerOf(withShortHistory(task), kerasFloat8(), 1, startingAt({0}), scaling);
+        return trainerOf(withShortHistory(task), kerasFloat8(), kFloat8Rate, startingAt({0}), scaling);
     }
 
 private Q_SLOTS:
     void clipsUntilTheHistoryHasReachedTheScale() {
         Trainer trainer = float8Trainer(linearTask(kSgd));
         trainer.step(withGradient({896}), 1);
-        QCOMPARE(kernelOf(trainer), Numbers{-448});
+        QCOMPARE(kernelOf(trainer), Numbers{-448 * kFloat8Rate});
         QCOMPARE(scalingOf(trainer, "inputs_amax_history"), (Numbers{896, 0, 0}));
         QCOMPARE(scalingOf(trainer, "inputs_scale"), Numbers{1});
 
         trainer.step(withGradient({500}), 2);
-        QCOMPARE(kernelOf(trainer), Numbers{-896});
+        QCOMPARE(kernelOf(trainer), Numbers{-896 * kFloat8Rate});
         QCOMPARE(scalingOf(trainer, "inputs_amax_history"), (Numbers{500, 0, 896}));
-        QCOMPARE(scalingOf(trainer, "kernel_amax_history"), (Numbers{448, 0, 0}));
+        QCOMPARE(scalingOf(trainer, "kernel_amax_history"), (Numbers{448 * kFloat8Rate, 0, 0}));
         QCOMPARE(scalingOf(trainer, "outputs_grad_amax_history"), (Numbers{1, 0, 1}));
         QCOMPARE(scalingOf(trainer, "inputs_scale"), Numbers{2});
         VERIFY_NEAR(scalingOf(trainer, "outputs_grad_scale")[0] * 57344, 1, 1e-6);
 
         trainer.step(withGradient({880}), 3);  // 440 rounds to 448.
-        VERIFY_NEAR(kernelOf(trainer)[0], -1792, 1e-3);
+        VERIFY_NEAR(kernelOf(trainer)[0] / kFloat8Rate, -1792, 1e-3);
     }
 
     void inferenceUsesTheSavedScales() {
