@@ -111,9 +111,8 @@ public:
     /// The format in which the layer computes the coordinates at which it samples an image.
     Format coordinateFormat() const { return context_.narrowCoordinates ? computeFormat() : accumulatorFormat(); }
     /// The format of the layer's constants and intermediate values. See CastRules::narrowsIntermediates.
-    Format intermediateFormat() const {
-        return context_.rules.casts.narrowsIntermediates ? computeFormat() : accumulatorFormat();
-    }
+    Format intermediateFormat() const { return narrowsIntermediates() ? computeFormat() : accumulatorFormat(); }
+    bool narrowsIntermediates() const { return context_.rules.casts.narrowsIntermediates; }
     const Formulas& formulas() const { return context_.rules.formulas; }
     bool tiesShareGradient() const { return context_.rules.gradients.tiesShareGradient; }
     bool sumsDotProductsInDouble() const { return formulas().sumsDotProductsInDouble && !context_.policy.operands; }
@@ -177,7 +176,7 @@ public:
     }
     /// Returns a type in intermediateFormat(). Its gradient is rounded to the compute format in any case.
     TensorType intermediateType(Shape shape) const {
-        if (context_.rules.casts.narrowsIntermediates) return resultType(std::move(shape));
+        if (narrowsIntermediates()) return resultType(std::move(shape));
         return TensorType::withRounding(std::move(shape), accumulatorFormat(),
                                         {context_.policy.gradient.value_or(computeFormat())});
     }

@@ -72,6 +72,8 @@ struct Extremum {
 struct CumulativeSum {
     bool reversed;
     TensorId x, y;
+    /// Each partial sum is rounded to this format before the next value is added.
+    Format sumFormat = kFloat64;
 };
 
 /// y [M, N] = a [M, K] · b [K, N] + bias [N]. A transposed operand is stored with those two axes swapped. If y has

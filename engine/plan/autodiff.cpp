@@ -119,7 +119,8 @@ private:
     void derive(const Extremum& op, TensorId dy) { contributeSummed(op.x, extremumGradient(op, formulaOperand(dy))); }
 
     void derive(const CumulativeSum& op, TensorId dy) {
-        program_.emit(CumulativeSum{!op.reversed, dy, addContribution(op.x)});
+        const Format sumFormat = op.sumFormat == kFloat64 ? kFloat64 : program_.format(dy);
+        program_.emit(CumulativeSum{!op.reversed, dy, addContribution(op.x), sumFormat});
     }
 
     void derive(const Combine& op, TensorId dy) {

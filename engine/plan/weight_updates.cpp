@@ -148,7 +148,11 @@ private:
             program_.emit(Accumulate{plan_.scalars, gradient, trainable.accumulator, trainable.gradient,
                                      hasNarrowGradient(variable) ? arithmeticOf(variable).round : StepRounder()});
         }
-        guard(trainable.gradient, !sumsGradients());
+        // Where nothing skips the step, clipping by value makes an infinite gradient finite.
+        const bool survivesInfinity = task_.optimizer.clipping == Clipping::Value && !key_.scalesDynamically &&
+                                      !sumsGradients() && !rulesOf(key_.policies.framework).skips.skipsUnderFixedScale;
+        guard(survivesInfinity ? program_.map({Function::Clip, 0, -1, 1}, gradient) : trainable.gradient,
+              !sumsGradients());
         if (task_.replicas > 1)
             plan_.averaged.push_back({trainable.gradient, model_.policies.at(variable.layer).gradientFormat()});
     }

@@ -60,13 +60,25 @@ def normalization_by_reciprocal(layer: Any, inputs: Any) -> Any:
     return layer.mean + inputs * deviation if layer.invert else (inputs - layer.mean) * (1 / deviation)
 
 
+def build_nadam_with_tracked_product(build: Any) -> Any:
+    """Inside a LossScaleOptimizer, Nadam's running product is not among its variables, so JAX never updates it."""
+
+    def tracking(optimizer: Any, variables: Any) -> None:
+        build(optimizer, variables)
+        if all(each is not optimizer._u_product for each in optimizer.variables):
+            optimizer._track_variable(optimizer._u_product)
+
+    return tracking
+
+
 def patches() -> list[Any]:
     nn = backend.ops.nn
     attention = mock.patch.object(nn, "dot_product_attention", attention_with_narrow_scores)
     pool = mock.patch.object(nn, "average_pool", pool_with_narrow_sums)
     normalization = mock.patch.object(keras.layers.Normalization, "call", normalization_by_reciprocal)
     if keras.backend.backend() == "jax":
-        return [attention]
+        nadam = keras.optimizers.Nadam
+        return [attention, mock.patch.object(nadam, "build", build_nadam_with_tracked_product(nadam.build))]
     if keras.backend.backend() == "torch":
         return [attention, pool, normalization]
     # Only TensorFlow computes a cross-entropy from the logits behind its probabilities.

@@ -2,12 +2,13 @@
 
 Two results agree if the same tensors are finite, the same steps are skipped, and every tensor is within rounding error.
 That error is a few roundoffs of the tensor, plus what Mantissa's own result moves by when the weights and the data are
-nudged by one roundoff: a gradient may be all cancellation, and a ReLU or an overflow may be a last bit away. So a
+nudged by one roundoff, and when it rounds stochastically: a gradient may be all cancellation, and a ReLU or an overflow may be a last bit away. So a
 tensor that is zero on one side must be zero on the other, unless it is such noise.
 """
 
 import json
 import subprocess
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,8 @@ import numpy as np
 from recording import BATCH, STEPS, Outcome, Recording
 
 ROUNDOFFS = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8, "float8": 2.0**-4}
-FLOAT32_NOISE = 2.0**-20  # Sums in another order, and the last bits of elementary functions.
+# Adam's 1 - 0.999 ** step cancels ten of float32's bits, so four of these are one roundoff of that.
+FLOAT32_NOISE = 2.0**-16
 FLUSHED = 1e-30  # XLA flushes float32's subnormals, which products of such values reach.
 ROUNDOFFS_ALLOWED, SPREADS_ALLOWED, NUDGES = 4, 2, 12
 
@@ -45,12 +47,12 @@ class Mantissa:
         saved.unlink(missing_ok=True)
         quiet = "--no-shuffle", "--no-twin", "--no-probes", "--store", self.scratch / "runs.sqlite"
         lines = self.call("train", model, *options, *quiet, "--save", saved)
-        return lines, dict(np.load(saved)) if saved.exists() else {}
+        return lines, in_keras_order(dict(np.load(saved))) if saved.exists() else {}
 
-    def run(self, model: Path, data: dict[str, np.ndarray], weights: dict[str, np.ndarray]) -> Outcome:
+    def run(self, model: Path, data: dict[str, np.ndarray], weights: dict[str, np.ndarray], *options: object) -> Outcome:
         rows, start, predicted = (self.scratch / f"{name}.npz" for name in ("rows", "start", "predicted"))
         np.savez(start, **weights)  # type: ignore[arg-type]
-        given = "--data", rows, "--set", f"model.weights={start}"
+        given = "--data", rows, "--set", f"model.weights={start}", *options
         np.savez(rows, x=data["x"][:BATCH])
         predicted.unlink(missing_ok=True)
         self.call("predict", model, *given, "--out", predicted)
@@ -61,6 +63,13 @@ class Mantissa:
         failed = str(lines[-1].get("reason", "")).startswith(f"Step {len(steps)} ended")
         (predictions,) = np.load(predicted).values()
         return Outcome(predictions, losses, scales, len(steps) if failed else 0, by_position(weights), by_position(trained))
+
+
+def in_keras_order(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Keras lists each of float8's scales before its history."""
+    state = sorted(name for name in weights if name.endswith("_amax_history"))
+    ordered = [each for name in state for each in (name.replace("_amax_history", "_scale"), name)]
+    return {name: weights[name] for name in [*(name for name in weights if name not in ordered), *ordered]}
 
 
 def by_position(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -136,13 +145,33 @@ def nudged(arrays: dict[str, np.ndarray], roundoff: float, random: np.random.Gen
     }
 
 
+def stochastic_policies(model: Path) -> Iterator[str]:
+    """Yields the options that make each 16-bit layer round stochastically."""
+    with zipfile.ZipFile(model) as archive:
+        layers = json.loads(archive.read("config.json"))["config"]["layers"]
+    for layer in layers:
+        dtype = layer["config"].get("dtype")
+        if isinstance(dtype, dict) and "16" in (policy := dtype["config"].get("name", "")):
+            yield f"--layer-policy={layer['name']}={policy}+rounding:stochastic"
+
+
 def runs_of(mantissa: Mantissa, model: Path, recording: Recording) -> Iterator[Outcome]:
     data = dict(np.load(model.with_suffix(".data.npz")))
     _, weights = mantissa.train(model, "--steps", 0)
+    # A saved file holds no LoRA factors, so they come from the recording.
+    for name, position in zip(list(weights), by_position(weights), strict=True):
+        if "/lora_" in name:
+            weights[name] = recording.outcome.before[position]
     yield mantissa.run(model, data, weights)
     random, roundoff = np.random.default_rng(0), 2 * max(ROUNDOFFS[recording.narrowest], FLOAT32_NOISE)
-    for _ in range(NUDGES):
-        yield mantissa.run(model, data | nudged({"x": data["x"]}, roundoff, random), nudged(weights, roundoff, random))
+    # Nudged sample weights shake each row's gradient, as a sum in 16 bits or in another order would.
+    terms = data["y"].shape if data["y"].dtype.kind == "i" else data["y"].shape[:-1]
+    for nudge in range(NUDGES):
+        rows = data | nudged({"x": data["x"]}, roundoff, random)
+        if ", Dice, " not in recording.description:  # It has no term for each row.
+            rows["sample_weight"] = data.get("sample_weight", 1) * (1 + roundoff * random.uniform(-1, 1, terms))
+        options = ["--seed", nudge, *stochastic_policies(model)] if nudge % 2 else []
+        yield mantissa.run(model, rows, nudged(weights, roundoff, random), *options)
 
 
 def compare(mantissa: Mantissa, model: Path) -> list[str]:

@@ -46,7 +46,9 @@ def train(model: keras.Model, arrays: dict[str, np.ndarray]) -> Outcome:
         if not all(np.isfinite(as_array(each)).all() for each in (*model.trainable_variables, *optimizer.variables)):
             outcome.failed_at = step + 1
             return outcome
-    optimizer.finalize_variable_values(model.trainable_variables)  # As `fit` does at its end.
+    # `fit` ends by putting any averages in place of the weights. Before the first update those are all zeros.
+    if int(optimizer.iterations) > 0:
+        optimizer.finalize_variable_values(model.trainable_variables)
     outcome.after = weights_of(model)
     return outcome
 

@@ -20,6 +20,10 @@ Graph chain(const Shape& sample, const std::vector<Layer>& layers, const char* d
     return graph;
 }
 
+Policies underKeras(const Policy& global, LayerPolicies overrides) {
+    return {.global = global, .overrides = std::move(overrides), .framework = Framework::Keras};
+}
+
 Array arrayOf(Shape shape, std::vector<double> values) {
     return {std::move(shape), std::move(values)};
 }

@@ -15,6 +15,8 @@ Layer inputLayer(const std::string& name, const Shape& sample, const char* dtype
 /// Returns a sequential model: an input called "x", then the layers in order. The last layer is the output.
 Graph chain(const Shape& sample, const std::vector<Layer>& layers, const char* dtype = "float32");
 
+Policies underKeras(const Policy& global, LayerPolicies overrides = {});
+
 Array arrayOf(Shape shape, std::vector<double> values);
 Array randomArray(const Shape& shape, uint64_t seed, double low = -1, double high = 1);
 std::vector<double> valuesOf(const Array& array);

@@ -114,6 +114,7 @@ std::optional<std::string> firstDifference(const Array& got, const Array& want, 
 /// Whether the operation's arithmetic and random numbers are fully specified, so that it must match bit for bit.
 bool isExact(const Operation& operation) {
     if (const auto* op = std::get_if<MatMul>(&operation)) return op->roundsBeforeBias;  // Its cases have exact sums.
+    if (const auto* op = std::get_if<CumulativeSum>(&operation)) return op->sumFormat != kFloat64;
     if (const auto* op = std::get_if<Pool>(&operation)) return op->kind == PoolKind::Sum;
     if (const auto* op = std::get_if<ScatterAdd>(&operation)) return op->sumFormat.has_value();
     return isOneOf<Round, Quantize, Update, Draw, StridedSample, FusedPointwise, Extremum>(operation);

@@ -104,6 +104,7 @@ private:
         if (format_ == kFloat64) return;
         begin("sums that are rounded at each step");
         emit(ScatterAdd{classes({301}), in({301, 19}), out({3, 19}), format_});
+        emit(CumulativeSum{false, in({3, 301, 2}), out({3, 301, 2}), format_});
         const Window window{{3, 2, 1, 1, 1}, {9, 1, 1, 0, 1}};
         const Shape image{3, 11, 13, 19}, pooled{3, window.rows.outputSize(11), window.columns.outputSize(13), 19};
         emit(Pool{PoolKind::Sum, window, in(image), out(pooled), kNoTensor, format_});

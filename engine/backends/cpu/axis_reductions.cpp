@@ -47,7 +47,9 @@ Executable KernelFactory::operator()(const Extremum& op) const {
 }
 
 Executable KernelFactory::operator()(const CumulativeSum& op) const {
-    return [op, sizes = shape(op.x), x = accessor(op.x), y = accessor(op.y)](Addresses at) {
+    const bool rounds = op.sumFormat != kFloat64;
+    return [op, rounds, rounder = FloatRounder(rounds ? op.sumFormat : kFloat32), sizes = shape(op.x),
+            x = accessor(op.x), y = accessor(op.y)](Addresses at) {
         const int64_t length = sizes[1], inner = sizes[2];
         parallelFor(sizes[0], length * inner, [&](int64_t, int64_t outer) {
             const Range range{outer * length * inner, length * inner};
@@ -58,6 +60,7 @@ Executable KernelFactory::operator()(const CumulativeSum& op) const {
             for (int64_t k = 0; k < length; ++k) {
                 const int64_t row = (op.reversed ? length - 1 - k : k) * inner;
                 for (int64_t i = 0; i < inner; ++i) out[row + i] = static_cast<float>(sums[i] += in[row + i]);
+                for (int64_t i = 0; rounds && i < inner; ++i) sums[i] = out[row + i] = rounder.nearest(out[row + i]);
             }
             y.write(at, range, out);
         });

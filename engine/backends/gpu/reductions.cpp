@@ -19,7 +19,7 @@ void Launcher::operator()(const Extremum& op) {
 
 void Launcher::operator()(const CumulativeSum& op) {
     const MiddleAxis axis{static_cast<Index>(shape(op.x)[1]), static_cast<Index>(shape(op.x)[2])};
-    forEach(size(op.y) / axis.length, CumulativeSumKernel{op.reversed, axis, in(op.x), out(op.y)});
+    forEach(size(op.y) / axis.length, CumulativeSumKernel{op.reversed, op.sumFormat, axis, in(op.x), out(op.y)});
 }
 
 void Launcher::operator()(const Penalty& op) {

@@ -34,7 +34,8 @@ void Interpreter::operator()(const CumulativeSum& op) const {
         double sum = 0;
         for (int64_t k = 0; k < length; ++k) {
             const int64_t i = (line / inner * length + (op.reversed ? length - 1 - k : k)) * inner + line % inner;
-            y.set(i, sum += x[i]);
+            sum = op.sumFormat == kFloat64 ? sum + x[i] : roundTo(sum + x[i], op.sumFormat);
+            y.set(i, sum);
         }
     }
 }

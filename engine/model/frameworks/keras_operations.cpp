@@ -113,6 +113,13 @@ public:
         return store(sums / windowSums(ones, {1, pooled[1], pooled[2], 1}), op.y);
     }
 
+    /// TensorFlow keeps the running sum in the compute format, so in bfloat16 a count stops at 256.
+    bool operator()(CumulativeSum op) {
+        op.sumFormat = program_.format(op.y);
+        program_.emit(op);
+        return true;
+    }
+
     bool operator()(Dropout op) {
         op.divisor = roundTo(1 - op.rate, program_.format(op.y));
         program_.emit(op);

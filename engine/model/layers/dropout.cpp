@@ -62,6 +62,10 @@ Tensors lowerAlphaDropout(LayerCall& call) {
     const double rate = call.dropoutRate("rate"), kept = 1 - rate;
     if (rate == 0) return {x};
     const double scale = 1 / std::sqrt(kept * (1 + rate * kSeluLowerLimit * kSeluLowerLimit));
+    if (call.narrowsIntermediates()) {
+        const Expr isKept = call.expr(call.dropout(program.filled({shape}, true), rate, call.seededKey(), noise));
+        return {(scale * where(isKept, call.expr(x), kSeluLowerLimit) - scale * rate * kSeluLowerLimit).id()};
+    }
     const TensorId raised =
         program.map({Function::Affine, 1, -kSeluLowerLimit}, program.cast(x, call.accumulatorFormat()));
     const TensorId y = call.result(shape);

@@ -27,7 +27,7 @@ private Q_SLOTS:
         };
         row("unsupported loss 'Circle'", {"training.losses.0.class=Circle"});
         row("unsupported optimizer 'Ftrl'", {"training.optimizer.class=Ftrl"});
-        row("leaves a bracket open", {R"(training.optimizer.config.exclude_from_weight_decay=["(bias"])"});
+        row("leaves a bracket open", {"training.optimizer.config.exclude_from_weight_decay=[\"(bias\"]"});
         row("unsupported schedule", {R"(training.optimizer.config.learning_rate={"class_name": "Own", "config": {}})"});
         row("monitor is 'auc'", {R"(training.early_stopping={"monitor": "auc"})"});
         row("central storage does not support", {"training.strategy=central-storage"});

@@ -11,10 +11,6 @@ namespace {
 
 using Numbers = std::vector<double>;
 
-Policies underKeras(const Policy& global, LayerPolicies overrides = {}) {
-    return {.global = global, .overrides = std::move(overrides), .framework = Framework::Keras};
-}
-
 /// Returns Dense, BatchNormalization and Dense. An input of 1e5 overflows in float16.
 Task normalizedRegression(int64_t replicas = 1) {
     return {.graph = chain({1}, {{"first", "Dense", {{"units", 1}, {"kernel_initializer", "ones"}}},
@@ -237,6 +233,21 @@ private Q_SLOTS:
         };
         QCOMPARE(outcome({kMixedFloat16}), StepOutcome::Skipped);
         QCOMPARE(outcome(underKeras(kMixedFloat16)), StepOutcome::NotSkipped);
+    }
+
+    void clippingByValueSavesAStepThatNothingSkips() {
+        const Task task = linearTask({.kind = OptimizerKind::Sgd, .clipping = Clipping::Value, .clipLimit = 0.5});
+        Trainer trainer = trainerOf(task, underKeras(kMixedFloat16), 1, startingAt({0}), {LossScaleMode::Fixed, 1024});
+        QCOMPARE(trainer.step(withGradient({100}), 1).outcome, StepOutcome::Applied);
+        QCOMPARE(kernelOf(trainer), Numbers{-0.5});
+        QCOMPARE(trainer.step(withGradient({std::nan("")}), 2).outcome, StepOutcome::NotSkipped);
+    }
+
+    void aRunningSumStalls() {
+        const auto [ideal, keras] =
+            bothOutputs({"out", "Cumsum", {{"axis", 1}}}, kMixedBfloat16, randomArray({1, 300}, 0, 1, 1));
+        QCOMPARE(ideal.back(), 300.0);
+        QCOMPARE(keras.back(), 256.0);
     }
 
     void aDynamicScaleHasNoFloor() {

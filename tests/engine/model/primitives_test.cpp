@@ -17,10 +17,6 @@ namespace {
 
 using Numbers = std::vector<double>;
 
-Policies underKeras(const Policy& global) {
-    return {.global = global, .framework = Framework::Keras};
-}
-
 /// Returns a language model whose head reads the transposed embeddings.
 Graph tiedLanguageModel() {
     return chain({2},

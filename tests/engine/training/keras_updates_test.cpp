@@ -15,10 +15,6 @@ namespace {
 
 constexpr Policy kPureBfloat16{kBfloat16, kBfloat16};
 
-Policies underKeras(const Policy& policy, UpdateMode update = UpdateMode::Nearest) {
-    return {policy, {}, update, Framework::Keras};
-}
-
 /// The recorded cases, and the batches that lead to their gradients.
 class RecordedUpdates {
 public:

@@ -46,6 +46,7 @@ struct ExtremumKernel {
 /// One thread sums each line, in order.
 struct CumulativeSumKernel {
     bool reversed;
+    Format sumFormat;
     MiddleAxis axis;
     In x;
     Out y;
@@ -55,7 +56,9 @@ struct CumulativeSumKernel {
             double sum = 0;
             for (Index k = 0; k < axis.length; ++k) {
                 const Index i = axis.offsetOf(line, reversed ? axis.length - 1 - k : k);
-                y.set(i, sum += x.get<double>(i));
+                sum += x.get<double>(i);
+                if (sumFormat.bits() < 64) sum = definition::rounded(sum, sumFormat, {}, 0);
+                y.set(i, sum);
             }
         }
     }
