@@ -6,6 +6,7 @@ under "apart from listed differences", so no other disagreement can hide behind 
 
 import contextlib
 import functools
+import importlib
 import itertools
 import math
 from collections.abc import Iterator
@@ -71,14 +72,23 @@ def build_nadam_with_tracked_product(build: Any) -> Any:
     return tracking
 
 
+def sum_in_float32(reduce_sum: Any) -> Any:
+    """On a CPU, XLA sums the gradient of a bias in 16 bits, 32 values at a time. That costs a few more roundoffs."""
+    return lambda x, *axes, **options: reduce_sum(x.astype("float32" if "float16" in x.dtype.name else x.dtype), *axes, **options).astype(x.dtype)
+
+
 def patches() -> list[Any]:
     nn = backend.ops.nn
     attention = mock.patch.object(nn, "dot_product_attention", attention_with_narrow_scores)
     pool = mock.patch.object(nn, "average_pool", pool_with_narrow_sums)
     normalization = mock.patch.object(keras.layers.Normalization, "call", normalization_by_reciprocal)
     if keras.backend.backend() == "jax":
-        nadam = keras.optimizers.Nadam
-        return [attention, mock.patch.object(nadam, "build", build_nadam_with_tracked_product(nadam.build))]
+        nadam, lax = keras.optimizers.Nadam, importlib.import_module("jax._src.lax.lax")
+        return [
+            attention,
+            mock.patch.object(nadam, "build", build_nadam_with_tracked_product(nadam.build)),
+            mock.patch.object(lax, "reduce_sum", sum_in_float32(lax.reduce_sum)),
+        ]
     if keras.backend.backend() == "torch":
         return [attention, pool, normalization]
     # Only TensorFlow computes a cross-entropy from the logits behind its probabilities.

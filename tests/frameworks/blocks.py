@@ -150,6 +150,12 @@ def pool(c: Choices) -> dict[str, Any]:
     return {"pool_size": c.pick([2, 3]), "strides": c.pick([1, 2]), "padding": "same" if c.chance(0.6) else "valid"}
 
 
+def spatial_dropout(x: Tensor, c: Choices) -> Tensor:
+    """Keras saves only this layer's variable dtype, so it gets a policy that survives that."""
+    policy = keras.DTypePolicy(c.policy().get("dtype", keras.config.dtype_policy().name))
+    return getattr(layers, f"SpatialDropout{len(x.shape) - 2}D")(NEVER, dtype=policy.variable_dtype)(x)
+
+
 ANY_SPATIAL: list[Block] = [
     *[spatial("Conv", lambda c: {"filters": 4, "strides": c.pick([1, 2]), **convolution(c), **c.layout()})] * 2,
     spatial("Conv", lambda c: {"filters": 3, **convolution(c)}, "Transpose"),
@@ -160,7 +166,7 @@ ANY_SPATIAL: list[Block] = [
     spatial("ZeroPadding", lambda c: {"padding": 1}),
     spatial("Cropping", lambda c: {"cropping": 1}),
     spatial("UpSampling", lambda c: {"size": 2}),
-    spatial("SpatialDropout", lambda c: {"rate": NEVER}),
+    spatial_dropout,
 ]
 SEPARABLE: list[Block] = [
     spatial("DepthwiseConv", convolution),

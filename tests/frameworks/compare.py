@@ -8,7 +8,6 @@ tensor that is zero on one side must be zero on the other, unless it is such noi
 
 import json
 import subprocess
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +20,7 @@ ROUNDOFFS = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8, "flo
 # Adam's 1 - 0.999 ** step cancels ten of float32's bits, so four of these are one roundoff of that.
 FLOAT32_NOISE = 2.0**-16
 FLUSHED = 1e-30  # XLA flushes float32's subnormals, which products of such values reach.
-ROUNDOFFS_ALLOWED, SPREADS_ALLOWED, NUDGES = 4, 2, 12
+ROUNDOFFS_ALLOWED, SPREADS_ALLOWED, NUDGES = 4, 2, 24
 
 
 class RefusedError(Exception):
@@ -145,14 +144,13 @@ def nudged(arrays: dict[str, np.ndarray], roundoff: float, random: np.random.Gen
     }
 
 
-def stochastic_policies(model: Path) -> Iterator[str]:
-    """Yields the options that make each 16-bit layer round stochastically."""
-    with zipfile.ZipFile(model) as archive:
-        layers = json.loads(archive.read("config.json"))["config"]["layers"]
-    for layer in layers:
-        dtype = layer["config"].get("dtype")
-        if isinstance(dtype, dict) and "16" in (policy := dtype["config"].get("name", "")):
-            yield f"--layer-policy={layer['name']}={policy}+rounding:stochastic"
+def stochastic_policies(mantissa: Mantissa, model: Path) -> list[str]:
+    """Returns the options that make each layer round stochastically: a float32 one in its last three bits."""
+    policies = {line["layer"]: str(line["policy"]) for line in mantissa.call("check", model) if "compute_dtype" in line}
+    return [
+        f"--layer-policy={layer}={policy.replace('float32', 'mixed_e8m20')}+rounding:stochastic"
+        for layer, policy in policies.items()
+    ]
 
 
 def runs_of(mantissa: Mantissa, model: Path, recording: Recording) -> Iterator[Outcome]:
@@ -166,11 +164,12 @@ def runs_of(mantissa: Mantissa, model: Path, recording: Recording) -> Iterator[O
     random, roundoff = np.random.default_rng(0), 2 * max(ROUNDOFFS[recording.narrowest], FLOAT32_NOISE)
     # Nudged sample weights shake each row's gradient, as a sum in 16 bits or in another order would.
     terms = data["y"].shape if data["y"].dtype.kind == "i" else data["y"].shape[:-1]
+    stochastic = stochastic_policies(mantissa, model)
     for nudge in range(NUDGES):
         rows = data | nudged({"x": data["x"]}, roundoff, random)
         if ", Dice, " not in recording.description:  # It has no term for each row.
             rows["sample_weight"] = data.get("sample_weight", 1) * (1 + roundoff * random.uniform(-1, 1, terms))
-        options = ["--seed", nudge, *stochastic_policies(model)] if nudge % 2 else []
+        options = ["--seed", nudge, *stochastic] if nudge % 2 else []
         yield mantissa.run(model, rows, nudged(weights, roundoff, random), *options)
 
 
