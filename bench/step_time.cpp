@@ -1,4 +1,4 @@
-// Measures the time of one training step of a workload, using only the engine.
+// Measures the time of one training step of a workload, under the framework `keras`, using only the engine.
 // Usage: step_time BACKEND WORKLOAD [POLICY [STEPS [STEPS_PER_EXECUTION]]]
 
 #include <sys/resource.h>
@@ -45,7 +45,8 @@ std::unique_ptr<Backend> makeBackendByName(const std::string& name) {
 int main(int argc, char** argv) try {
     if (argc < 3) refuse("usage: step_time BACKEND WORKLOAD [POLICY [STEPS [STEPS_PER_EXECUTION]]]");
     Workload workload = makeWorkload(argv[2]);
-    const std::vector<Variant> variants{{"timed", {Policy::parse(argc > 3 ? argv[3] : "mixed_bfloat16")}}};
+    std::vector<Variant> variants{{"timed", {Policy::parse(argc > 3 ? argv[3] : "mixed_bfloat16")}}};
+    variants[0].policies.framework = Framework::Keras;
     workload.training.steps = argc > 4 ? std::stoll(argv[4]) : 2000;
     const std::unique_ptr<Backend> backend = makeBackendByName(argv[1]);
     OneBatch source(workload.batch);

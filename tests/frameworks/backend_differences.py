@@ -19,7 +19,14 @@ from keras.src import backend
 
 
 def attention_with_narrow_scores(
-    query: Any, key: Any, value: Any, bias: Any = None, mask: Any = None, scale: Any = None, is_causal: bool = False, **_: Any
+    query: Any,
+    key: Any,
+    value: Any,
+    bias: Any = None,
+    mask: Any = None,
+    scale: Any = None,
+    is_causal: bool = False,
+    **_: Any,
 ) -> Any:
     """TensorFlow stores the scores in the compute format. JAX and PyTorch keep them in float32."""
     key, value = (ops.repeat(each, query.shape[2] // key.shape[2], axis=2) for each in (key, value))
@@ -41,12 +48,19 @@ def pool_with_narrow_sums(inputs: Any, pool_size: Any, strides: Any, padding: st
     sizes = inputs.shape[1:-1]
     steps = list(zip(sizes, pool_size, strides, strict=True))
     counts = [-(-size // step) if padding == "same" else (size - window) // step + 1 for size, window, step in steps]
-    extra = [max(0, (count - 1) * step + window - size) for count, (size, window, step) in zip(counts, steps, strict=True)]
+    extra = [
+        max(0, (count - 1) * step + window - size) for count, (size, window, step) in zip(counts, steps, strict=True)
+    ]
 
     def window_sums(x: Any) -> Any:
         x = ops.pad(x, [(0, 0), *((each // 2, each - each // 2) for each in extra), (0, 0)])
         taps = (
-            x[(slice(None), *(slice(at, at + (n - 1) * s + 1, s) for at, n, s in zip(tap, counts, strides, strict=True)))]
+            x[
+                (
+                    slice(None),
+                    *(slice(at, at + (n - 1) * s + 1, s) for at, n, s in zip(tap, counts, strides, strict=True)),
+                )
+            ]
             for tap in itertools.product(*map(range, pool_size))
         )
         return functools.reduce(ops.add, taps)
@@ -74,7 +88,9 @@ def build_nadam_with_tracked_product(build: Any) -> Any:
 
 def sum_in_float32(reduce_sum: Any) -> Any:
     """On a CPU, XLA sums the gradient of a bias in 16 bits, 32 values at a time. That costs a few more roundoffs."""
-    return lambda x, *axes, **options: reduce_sum(x.astype("float32" if "float16" in x.dtype.name else x.dtype), *axes, **options).astype(x.dtype)
+    return lambda x, *axes, **options: reduce_sum(
+        x.astype("float32" if "float16" in x.dtype.name else x.dtype), *axes, **options
+    ).astype(x.dtype)
 
 
 def patches() -> list[Any]:
@@ -92,7 +108,11 @@ def patches() -> list[Any]:
     if keras.backend.backend() == "torch":
         return [attention, pool, normalization]
     # Only TensorFlow computes a cross-entropy from the logits behind its probabilities.
-    return [pool, normalization, mock.patch.object(nn, "_get_logits", lambda output, from_logits, *_: (output, from_logits))]
+    return [
+        pool,
+        normalization,
+        mock.patch.object(nn, "_get_logits", lambda output, from_logits, *_: (output, from_logits)),
+    ]
 
 
 @contextlib.contextmanager

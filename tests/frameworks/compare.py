@@ -48,7 +48,9 @@ class Mantissa:
         lines = self.call("train", model, *options, *quiet, "--save", saved)
         return lines, in_keras_order(dict(np.load(saved))) if saved.exists() else {}
 
-    def run(self, model: Path, data: dict[str, np.ndarray], weights: dict[str, np.ndarray], *options: object) -> Outcome:
+    def run(
+        self, model: Path, data: dict[str, np.ndarray], weights: dict[str, np.ndarray], *options: object
+    ) -> Outcome:
         rows, start, predicted = (self.scratch / f"{name}.npz" for name in ("rows", "start", "predicted"))
         np.savez(start, **weights)  # type: ignore[arg-type]
         given = "--data", rows, "--set", f"model.weights={start}", *options
@@ -61,7 +63,9 @@ class Mantissa:
         losses, scales = ([float(str(line[key])) for line in steps] for key in ("loss", "loss_scale"))
         failed = str(lines[-1].get("reason", "")).startswith(f"Step {len(steps)} ended")
         (predictions,) = np.load(predicted).values()
-        return Outcome(predictions, losses, scales, len(steps) if failed else 0, by_position(weights), by_position(trained))
+        return Outcome(
+            predictions, losses, scales, len(steps) if failed else 0, by_position(weights), by_position(trained)
+        )
 
 
 def in_keras_order(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

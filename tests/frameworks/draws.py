@@ -46,7 +46,9 @@ def id_input(c: Choices) -> tuple[Tensor, Tensor, np.ndarray]:
     dtype, count = c.pick(["int32", "int32", "float32"]), c.pick([7, 400])
     given = keras.Input((6,), dtype=dtype, name="x")
     x = (c.random.integers(1, count, (ROWS, 6)) * (np.arange(6) < c.random.integers(2, 7, (ROWS, 1)))).astype(dtype)
-    way = c.pick(["direct", "direct", "flatten", "lookup", "encode", "tied"] if dtype == "int32" else ["direct", "flatten"])
+    way = c.pick(
+        ["direct", "direct", "flatten", "lookup", "encode", "tied"] if dtype == "int32" else ["direct", "flatten"]
+    )
     if way == "encode":
         return given, layers.CategoryEncoding(count, c.pick(["multi_hot", "count"]))(given), x
     if way == "tied":
@@ -87,8 +89,11 @@ def draw_loss(c: Choices, shape: tuple[int, ...]) -> tuple[keras.Loss, str | Non
 
 
 def draw_optimizer(c: Choices, policy: str) -> keras.Optimizer:
-    name = c.pick(["SGD", "Adam", "RMSprop"] * 3 + ["AdamW", "Adamax", "Nadam", "Adagrad", "Adadelta", "Lion"]
-                  + ["Adafactor", "Lamb", "Muon"])
+    name = c.pick(
+        ["SGD", "Adam", "RMSprop"] * 3
+        + ["AdamW", "Adamax", "Nadam", "Adagrad", "Adadelta", "Lion"]
+        + ["Adafactor", "Lamb", "Muon"]
+    )
     own: dict[str, dict[str, Any]] = {
         "SGD": {"momentum": c.pick([0.0, 0.9]), "nesterov": c.chance(0.3)},
         "Adam": {"amsgrad": c.chance(0.2), "beta_2": c.pick([0.999, 0.999, 0.95])},
@@ -113,7 +118,12 @@ def random_weights(c: Choices) -> Any:
         values = c.random.normal(size=shape) / math.sqrt(min(math.prod(shape[:-1]), 16))
         return keras.ops.cast(values.astype("float32"), dtype or "float32")
 
-    classes = initializers.VarianceScaling, initializers.RandomUniform, initializers.RandomNormal, initializers.Orthogonal
+    classes = (
+        initializers.VarianceScaling,
+        initializers.RandomUniform,
+        initializers.RandomNormal,
+        initializers.Orthogonal,
+    )
     return [mock.patch.object(each, "__call__", initial) for each in classes]
 
 

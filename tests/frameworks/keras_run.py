@@ -39,7 +39,7 @@ def train(model: keras.Model, arrays: dict[str, np.ndarray]) -> Outcome:
     optimizer = model.optimizer
     for step in range(STEPS):
         scale = getattr(optimizer, "dynamic_scale", None)
-        outcome.scales.append((optimizer.loss_scale_factor or 1) if scale is None else float(as_array(scale)))
+        outcome.scales.append(float(optimizer.loss_scale_factor or 1) if scale is None else float(as_array(scale)))
         model.reset_metrics()
         batch = {name: array[step * BATCH : (step + 1) * BATCH] for name, array in arrays.items()}
         outcome.losses.append(float(model.train_on_batch(**batch)))
