@@ -11,8 +11,9 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from compare import add_options, race_peers
 from running import HERE, Bench, Ran, Scores, run
+
+from compare import add_options, race_peers
 
 PROJECTS = HERE.parent / "projects"
 # The most that each may cost, in float32 steps.

@@ -17,17 +17,19 @@ import keras
 from keras import ops
 from keras.src import backend
 
+Tensor = Sizes = Function = KerasObject = Any
+
 
 def attention_with_narrow_scores(
-    query: Any,
-    key: Any,
-    value: Any,
-    bias: Any = None,
-    mask: Any = None,
-    scale: Any = None,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor = None,
+    mask: Tensor = None,
+    scale: float | None = None,
     is_causal: bool = False,
-    **_: Any,
-) -> Any:
+    **_: object,
+) -> Tensor:
     """TensorFlow stores the scores in the compute format. JAX and PyTorch keep them in float32."""
     key, value = (ops.repeat(each, query.shape[2] // key.shape[2], axis=2) for each in (key, value))
     scores = ops.cast(ops.einsum("bind,bjnd->bnij", query, key), "float32") * (scale or 1 / math.sqrt(key.shape[-1]))
@@ -40,7 +42,9 @@ def attention_with_narrow_scores(
     return ops.einsum("bnij,bjnd->bind", ops.cast(ops.softmax(scores), value.dtype), value)
 
 
-def pool_with_narrow_sums(inputs: Any, pool_size: Any, strides: Any, padding: str, data_format: Any = None) -> Any:
+def pool_with_narrow_sums(
+    inputs: Tensor, pool_size: Sizes, strides: Sizes, padding: str, data_format: str | None = None
+) -> Tensor:
     """JAX sums a window in the compute format. The others sum it in float32."""
     if data_format == "channels_first":
         pooled = pool_with_narrow_sums(ops.moveaxis(inputs, 1, -1), pool_size, strides, padding)
@@ -52,7 +56,7 @@ def pool_with_narrow_sums(inputs: Any, pool_size: Any, strides: Any, padding: st
         max(0, (count - 1) * step + window - size) for count, (size, window, step) in zip(counts, steps, strict=True)
     ]
 
-    def window_sums(x: Any) -> Any:
+    def window_sums(x: Tensor) -> Tensor:
         x = ops.pad(x, [(0, 0), *((each // 2, each - each // 2) for each in extra), (0, 0)])
         taps = (
             x[
@@ -68,17 +72,23 @@ def pool_with_narrow_sums(inputs: Any, pool_size: Any, strides: Any, padding: st
     return window_sums(inputs) / window_sums(ops.ones((1, *sizes, 1), inputs.dtype))
 
 
-def normalization_by_reciprocal(layer: Any, inputs: Any) -> Any:
+def softmax_in_steps(x: Tensor, axis: int = -1) -> Tensor:
+    """JAX rounds each step. The others round once, and TensorFlow's CPU kernel may give 1 - 6e-8 for exactly 1."""
+    exponentials = ops.exp(x - ops.stop_gradient(ops.max(x, axis, keepdims=True)))
+    return exponentials / ops.sum(exponentials, axis, keepdims=True)
+
+
+def normalization_by_reciprocal(layer: KerasObject, inputs: Tensor) -> Tensor:
     """XLA turns a division by a constant into a product with its reciprocal."""
     deviation = ops.maximum(ops.sqrt(layer.variance), keras.config.epsilon())
     inputs = ops.cast(inputs, layer.compute_dtype)
     return layer.mean + inputs * deviation if layer.invert else (inputs - layer.mean) * (1 / deviation)
 
 
-def build_nadam_with_tracked_product(build: Any) -> Any:
+def build_nadam_with_tracked_product(build: Function) -> Function:
     """Inside a LossScaleOptimizer, Nadam's running product is not among its variables, so JAX never updates it."""
 
-    def tracking(optimizer: Any, variables: Any) -> None:
+    def tracking(optimizer: KerasObject, variables: list[KerasObject]) -> None:
         build(optimizer, variables)
         if all(each is not optimizer._u_product for each in optimizer.variables):
             optimizer._track_variable(optimizer._u_product)
@@ -86,7 +96,7 @@ def build_nadam_with_tracked_product(build: Any) -> Any:
     return tracking
 
 
-def sum_in_float32(reduce_sum: Any) -> Any:
+def sum_in_float32(reduce_sum: Function) -> Function:
     """On a CPU, XLA sums the gradient of a bias in 16 bits, 32 values at a time. That costs a few more roundoffs."""
     return lambda x, *axes, **options: reduce_sum(
         x.astype("float32" if "float16" in x.dtype.name else x.dtype), *axes, **options
@@ -98,6 +108,7 @@ def patches() -> list[Any]:
     attention = mock.patch.object(nn, "dot_product_attention", attention_with_narrow_scores)
     pool = mock.patch.object(nn, "average_pool", pool_with_narrow_sums)
     normalization = mock.patch.object(keras.layers.Normalization, "call", normalization_by_reciprocal)
+    softmax = mock.patch.object(nn, "softmax", softmax_in_steps)
     if keras.backend.backend() == "jax":
         nadam, lax = keras.optimizers.Nadam, importlib.import_module("jax._src.lax.lax")
         return [
@@ -106,11 +117,12 @@ def patches() -> list[Any]:
             mock.patch.object(lax, "reduce_sum", sum_in_float32(lax.reduce_sum)),
         ]
     if keras.backend.backend() == "torch":
-        return [attention, pool, normalization]
+        return [attention, pool, normalization, softmax]
     # Only TensorFlow computes a cross-entropy from the logits behind its probabilities.
     return [
         pool,
         normalization,
+        softmax,
         mock.patch.object(nn, "_get_logits", lambda output, from_logits, *_: (output, from_logits)),
     ]
 

@@ -37,7 +37,7 @@ class Choices:
     def activation(self) -> str | None:
         return self.pick(ACTIVATIONS) if self.chance(0.4) else self.pick([None, "relu"])
 
-    def regularizer(self) -> Any:
+    def regularizer(self) -> keras.regularizers.Regularizer | None:
         strengths = self.pick([(0.0, 1e-2), (1e-3, 0.0), (1e-5, 1e-4)])
         return keras.regularizers.L1L2(*strengths) if self.chance(0.1) else None
 

@@ -2,8 +2,8 @@
 
 Two results agree if the same tensors are finite, the same steps are skipped, and every tensor is within rounding error.
 That error is a few roundoffs of the tensor, plus what Mantissa's own result moves by when the weights and the data are
-nudged by one roundoff, and when it rounds stochastically: a gradient may be all cancellation, and a ReLU or an overflow may be a last bit away. So a
-tensor that is zero on one side must be zero on the other, unless it is such noise.
+nudged by one roundoff, and when it rounds stochastically: a gradient may be all cancellation, and a ReLU or an overflow
+may be a last bit away. So a tensor that is zero on one side must be zero on the other, unless it is such noise.
 """
 
 import json

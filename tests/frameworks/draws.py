@@ -1,6 +1,7 @@
 """Draws a small compiled Keras model, its policy and its data from a seed. Every back end gets the same."""
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -111,10 +112,10 @@ def draw_optimizer(c: Choices, policy: str) -> keras.Optimizer:
     return optimizers.LossScaleOptimizer(made, c.pick([1.0, 128.0, 2.0**12]), 2) if scaling == "dynamic" else made
 
 
-def random_weights(c: Choices) -> Any:
+def random_weights(c: Choices) -> Callable[..., Tensor]:
     """Has every random initialiser draw from `c`, which is quicker than Keras's and the same on each back end."""
 
-    def initial(_: Any, shape: tuple[int, ...], dtype: str | None = None, **__: Any) -> Any:
+    def initial(_: object, shape: tuple[int, ...], dtype: str | None = None, **__: object) -> Tensor:
         values = c.random.normal(size=shape) / math.sqrt(min(math.prod(shape[:-1]), 16))
         return keras.ops.cast(values.astype("float32"), dtype or "float32")
 

@@ -21,7 +21,7 @@ from draws import draw
 from recording import BATCH, STEPS, Outcome, Recording
 
 
-def as_array(tensor: Any) -> np.ndarray:
+def as_array(tensor: object) -> np.ndarray:
     return np.asarray(keras.ops.convert_to_numpy(tensor)).astype("float32")
 
 
