@@ -99,7 +99,10 @@ def check_variant(mantissa: Mantissa, variant: dict[str, Any]) -> dict[str, floa
         outputs = flat([keras.ops.convert_to_numpy(keras.ops.cast(model(arrays["x"]), "float32"))])
         losses = model.fit(arrays["x"], arrays["y"], ROWS, STEPS, verbose=0, shuffle=False).history["loss"]
         for what, own, wanted in ("outputs", outputs, predicted), ("losses", losses, [s["loss"] for s in steps]):
-            errors[what] = max(errors[what], error_of(f"the {what} of {name}", flat([own]), flat([wanted]), TOLERANCE))
+            errors[what] = max(
+                errors[what],
+                error_of(f"the {what} of {name}", flat([np.asarray(own)]), flat([np.asarray(wanted)]), TOLERANCE),
+            )
     return errors
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import keras
 import numpy as np
 from keras import layers, ops
 
 from models import case, compiled, head
 
-Tensor = keras.KerasTensor
+Tensor: TypeAlias = keras.KerasTensor
 STEPS, WIDTH, HEADS, DEPTH = 4, 8, 2, 4
 
 
