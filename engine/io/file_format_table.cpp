@@ -150,7 +150,7 @@ std::vector<FileFormat> outputRows() {
          .extensions = {".csv", ".tsv", ".tab", ".txt", ".jsonl", ".json"},
          .ownsExtensions = false,
          .signature =
-             R"(^run[,\t]variant[,\t]step[,\t][^\n]*[,\t](event|lost_updates|name|advice|updates_not_finite)\n)"
+             R"(^run[,\t]variant[,\t]step[,\t][^\n]*[,\t](event|lost_updates|name|advice|updates_not_finite|framework)\n)"
              R"(|^\{"run": \d+, "variant": )"},
         {.kind = FileKind::PredictionTable,
          .name = "a table of predictions",

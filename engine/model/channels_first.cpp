@@ -25,7 +25,8 @@ Tensors LayerCall::lowerChannelsFirst(const LayerSpec& spec) {
     const MaskedTensor first = rawInputs().front();
     const int64_t leadingAxes = spec.has(LayerTrait::Recurrent) ? 2 : 1;
     const int64_t spatialRank = std::ssize(program.shape(first.tensor)) - leadingAxes - 1;
-    if (spec.hasPort(kMaskPort) && rawInputs(kMaskPort).empty() && first.mask != kNoTensor &&
+    const bool ignoresMask = spec.hasField("use_mask") && !settings.flag("use_mask");
+    if (spec.hasPort(kMaskPort) && !ignoresMask && rawInputs(kMaskPort).empty() && first.mask != kNoTensor &&
         std::ssize(program.shape(first.mask)) > leadingAxes)
         refuse("under channels_first, its input's mask covers the channels. Connect a mask of the steps instead.");
     for (auto& [port, given] : context_.ports) {

@@ -32,14 +32,17 @@ def attention_with_narrow_scores(
 ) -> Tensor:
     """TensorFlow stores the scores in the compute format. JAX and PyTorch keep them in float32."""
     key, value = (ops.repeat(each, query.shape[2] // key.shape[2], axis=2) for each in (key, value))
-    scores = ops.cast(ops.einsum("bind,bjnd->bnij", query, key), "float32") * (scale or 1 / math.sqrt(key.shape[-1]))
+    scale = scale or 1 / math.sqrt(key.shape[-1])
+    scores = ops.cast(ops.einsum("bind,bjnd->bnij", query, key), "float32")
     if bias is not None:
-        scores += ops.cast(bias, "float32")
+        scores += ops.cast(bias, "float32") / scale
     if is_causal:
         scores = ops.where(ops.tri(*scores.shape[2:], dtype="bool"), scores, -2e38)
     if mask is not None:
         scores = ops.where(mask, scores, -2e38)
-    return ops.einsum("bnij,bjnd->bind", ops.cast(ops.softmax(scores), value.dtype), value)
+    # If the scale came first, XLA would fuse it into this difference on a CPU, and give NaN for scores above 1e9.
+    weights = ops.softmax((scores - ops.stop_gradient(ops.max(scores, -1, keepdims=True))) * scale)
+    return ops.einsum("bnij,bjnd->bind", ops.cast(weights, value.dtype), value)
 
 
 def pool_with_narrow_sums(
@@ -103,27 +106,100 @@ def sum_in_float32(reduce_sum: Function) -> Function:
     ).astype(x.dtype)
 
 
+def clip_with_shared_ties(clip: Function) -> Function:
+    """At a bound, JAX passes on half the gradient, and the others all of it."""
+
+    def clipping(x: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
+        y = clip(x, lowest, highest)
+        if "float" not in str(y.dtype):
+            return y
+        at_bound = ops.logical_or(ops.equal(x, lowest), ops.equal(x, highest))
+        return ops.where(at_bound, y / 2 + ops.stop_gradient(y / 2), y)
+
+    return clipping
+
+
+def elu_by_expm1(x: Tensor, alpha: float = 1.0) -> Tensor:
+    """Without XLA, TensorFlow's CPU kernel rounds exp(x) before it subtracts 1, and so loses a small x."""
+    return ops.where(x > 0, x, alpha * ops.expm1(ops.where(x > 0, 0, x)))
+
+
+def take_with_dense_gradient(take: Function) -> Function:
+    """TensorFlow keeps an embedding's gradient as a list of rows, so an optimizer squares each repeat of an id alone."""
+    return lambda table, *rest, **options: take(ops.multiply(table, 1), *rest, **options)
+
+
+def update_by_format(update: Function) -> Function:
+    """PyTorch's Adam takes the format of its constants from the model's first variable, for all of them."""
+
+    def updating(optimizer: KerasObject, gradients: list[Tensor], variables: list[KerasObject], rate: Tensor) -> None:
+        for dtype in {each.dtype for each in variables}:
+            alike = [i for i, each in enumerate(variables) if each.dtype == dtype]
+            update(optimizer, [gradients[i] for i in alike], [variables[i] for i in alike], rate)
+
+    return updating
+
+
+def crossentropy_that_takes_nan(output: Tensor, target: Tensor, reduction: str) -> Tensor:
+    """PyTorch raises an error on a probability of NaN, where the others skip the step."""
+    return -(target * ops.log(output) + (1 - target) * ops.log(1 - output))
+
+
+def rsqrt_with_early_quotient(rsqrt: Function) -> Function:
+    """JAX's slope is y / x, which underflows for a large x. TensorFlow multiplies the gradient by y first."""
+
+    @ops.custom_gradient
+    def with_slope(x: Tensor) -> tuple[Tensor, Function]:
+        y = rsqrt(x)
+        return y, lambda upstream: upstream * (-0.5 * (y / x))
+
+    return with_slope
+
+
+def sigmoid_rounded_once(sigmoid: Function) -> Function:
+    """In float32, XLA's sigmoid is a last bit off, and near 1 that bit is much of a GRU's 1 - z."""
+
+    @ops.custom_gradient
+    def rounding(x: Tensor) -> tuple[Tensor, Function]:
+        y = ops.where(x > 0, 1 - sigmoid(-x), sigmoid(x))
+        return y, lambda upstream: (upstream * (y * (1 - y)),)
+
+    return lambda x: rounding(x) if x.dtype == "float32" else sigmoid(x)
+
+
 def patches() -> list[Any]:
-    nn = backend.ops.nn
-    attention = mock.patch.object(nn, "dot_product_attention", attention_with_narrow_scores)
-    pool = mock.patch.object(nn, "average_pool", pool_with_narrow_sums)
-    normalization = mock.patch.object(keras.layers.Normalization, "call", normalization_by_reciprocal)
-    softmax = mock.patch.object(nn, "softmax", softmax_in_steps)
+    nn, numpy, patch = backend.ops.nn, backend.ops.numpy, mock.patch.object
+    attention = patch(nn, "dot_product_attention", attention_with_narrow_scores)
     if keras.backend.backend() == "jax":
         nadam, lax = keras.optimizers.Nadam, importlib.import_module("jax._src.lax.lax")
         return [
             attention,
-            mock.patch.object(nadam, "build", build_nadam_with_tracked_product(nadam.build)),
-            mock.patch.object(lax, "reduce_sum", sum_in_float32(lax.reduce_sum)),
+            patch(nadam, "build", build_nadam_with_tracked_product(nadam.build)),
+            patch(nn, "sigmoid", sigmoid_rounded_once(nn.sigmoid)),
+            patch(lax, "reduce_sum", sum_in_float32(lax.reduce_sum)),
         ]
+    as_jax = [
+        attention,
+        patch(nn, "average_pool", pool_with_narrow_sums),
+        patch(nn, "softmax", softmax_in_steps),
+        patch(numpy, "clip", clip_with_shared_ties(numpy.clip)),
+        patch(keras.layers.Normalization, "call", normalization_by_reciprocal),
+    ]
     if keras.backend.backend() == "torch":
-        return [attention, pool, normalization, softmax]
-    # Only TensorFlow computes a cross-entropy from the logits behind its probabilities.
+        adam = importlib.import_module("keras.src.backend.torch.optimizers.torch_adam").Adam
+        return [
+            *as_jax,
+            patch(adam, "_parallel_update_step", update_by_format(adam._parallel_update_step)),
+            patch(nn.tnn, "binary_cross_entropy", crossentropy_that_takes_nan),
+        ]
     return [
-        pool,
-        normalization,
-        softmax,
-        mock.patch.object(nn, "_get_logits", lambda output, from_logits, *_: (output, from_logits)),
+        *as_jax,
+        patch(backend.ops.math, "rsqrt", rsqrt_with_early_quotient(backend.ops.math.rsqrt)),
+        patch(nn, "elu", elu_by_expm1),
+        patch(nn, "selu", lambda x: 1.0507009873554805 * elu_by_expm1(x, 1.6732632423543772)),
+        patch(numpy, "take", take_with_dense_gradient(numpy.take)),
+        # Only TensorFlow computes a cross-entropy from the logits behind its probabilities.
+        patch(nn, "_get_logits", lambda output, from_logits, *_: (output, from_logits)),
     ]
 
 

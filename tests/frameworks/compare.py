@@ -117,7 +117,10 @@ def differences(recording: Recording, runs: list[Outcome]) -> list[str]:
     found = []
     alike = [run for run in runs if course_of(run) == course_of(keras)]
     if not alike:
-        own, theirs = (f"scales {each.scales} and fails at {each.failed_at or 'none'}" for each in (runs[0], keras))
+        own, theirs = (
+            f"scales {list(map(float, each.scales))} and fails at {each.failed_at or 'none'}"
+            for each in (runs[0], keras)
+        )
         found.append(f"it has {own}, where Keras has {theirs}")
     candidates = [tensors_of(run) for run in alike or runs]
     for name, wanted in tensors_of(keras).items():

@@ -43,7 +43,9 @@ def train(model: keras.Model, arrays: dict[str, np.ndarray]) -> Outcome:
         model.reset_metrics()
         batch = {name: array[step * BATCH : (step + 1) * BATCH] for name, array in arrays.items()}
         outcome.losses.append(float(model.train_on_batch(**batch)))
-        if not all(np.isfinite(as_array(each)).all() for each in (*model.trainable_variables, *optimizer.variables)):
+        # Mantissa, like Keras, carries on with an infinite slot that has float32's range.
+        narrow_slots = [each for each in optimizer.variables if each.dtype == "float16"]
+        if not all(np.isfinite(as_array(each)).all() for each in (*model.trainable_variables, *narrow_slots)):
             outcome.failed_at = step + 1
             return outcome
     # `fit` ends by putting any averages in place of the weights. Before the first update those are all zeros.

@@ -15,7 +15,7 @@ class Outcome:
     predictions: np.ndarray  # Before training.
     losses: list[float] = field(default_factory=list)
     scales: list[float] = field(default_factory=list)  # The loss scale of each step.
-    failed_at: int = 0  # The step that leaves a weight or a slot not finite, or 0.
+    failed_at: int = 0  # The step that leaves a weight or a float16 slot not finite, or 0.
     # Weights are keyed by LAYER/INDEX. A run that failed has none after.
     before: dict[str, np.ndarray] = field(default_factory=dict)
     after: dict[str, np.ndarray] = field(default_factory=dict)

@@ -232,6 +232,8 @@ const Array& Hdf5Contents::array(const std::string& path) const {
 bool isHdf5(std::string_view start) {
     constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
     constexpr size_t kMinUserBlock = 512;
+    // A zip archive may hold an HDF5 file just where a user block would end.
+    if (start.starts_with("PK\3\4")) return false;
     for (size_t offset = 0; offset < start.size(); offset = std::max(kMinUserBlock, 2 * offset)) {
         if (start.substr(offset).starts_with(kSignature)) return true;
     }

@@ -208,7 +208,7 @@ private Q_SLOTS:
         // This run is too short to be stopped as failed, so it finishes with every batch overflowing.
         const std::string good = read("best.npz");
         QCOMPARE(run("train --data t.csv --policy mixed_float16 --loss-scale 1 --steps 5 --save best.npz "
-                     "--set training.optimizer.config.learning_rate=1e30"),
+                     "--framework ideal --set training.optimizer.config.learning_rate=1e30"),
                  1);
         VERIFY_CONTAINS(errors_, "ended with a loss that is not finite");
         QCOMPARE(run("export last --out best.npz"), 1);

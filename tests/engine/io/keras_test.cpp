@@ -163,7 +163,7 @@ private Q_SLOTS:
         const Project unscaled = openModel(withConfig(plain, R"("name": "float32")", R"("name": "mixed_float16")"));
         QCOMPARE(unscaled.optimizerState->iterations, 4);
         QCOMPARE(unscaled.variants[0].lossScale.mode, LossScaleMode::Off);
-        VERIFY_CONTAINS(noticesText(unscaled), "trained without loss scaling");
+        VERIFY_CONTAINS(noticesText(unscaled), "compiled without loss scaling");
 
         // The settings name a wrapper whose variables are not there.
         Project project = openModel(plain);
@@ -219,6 +219,15 @@ private Q_SLOTS:
                         "holds only weights");
         VERIFY_CONTAINS(refusal(whole.substr(0, whole.size() / 2)), "damaged or cut off");
         VERIFY_CONTAINS(refusal("words"), "this is not a Keras model");
+    }
+
+    void anArchiveIsNotTakenForTheHdf5FileInsideIt() {
+        const auto withWeightsAt4096 = [](std::string start) {
+            start.resize(4096);
+            return start + "\x89HDF\r\n\x1a\n";
+        };
+        QVERIFY(isHdf5(withWeightsAt4096("a user block")));
+        QVERIFY(!isHdf5(withWeightsAt4096(contentsOf(kerasFixture("3.16/rmsprop.keras")))));
     }
 
     void whatMantissaLacksIsRefusedByName() {

@@ -59,6 +59,13 @@ private Q_SLOTS:
         }
     }
 
+    void aMaximumThatUsesNoMaskAcceptsOneOverTheChannels() {
+        const Layer pool = withChannelsFirst({"pool", "GlobalMaxPooling1D", {{"use_mask", false}}});
+        const Graph graph = chain({2, 3}, {{"mask", "Masking"}, pool});
+        const Array x = arrayOf({1, 2, 3}, {0, 0, 0, -3, -1, -2});
+        QCOMPARE(valuesOf(outputOf(graph, underFramework(Framework::Keras, "float32"), x)), (std::vector{0.0, -1.0}));
+    }
+
     void channelsFirstIsChannelsLastBetweenTransposes() {
         int layers = 0;
         for (const LayerSpec& spec : layerCatalogue()) {

@@ -151,9 +151,9 @@ private Q_SLOTS:
 
     void optionsThatKerasLacksComputeInFloat32() {
         const RecordedUpdates recorded;
-        for (const Policies& policies :
-             {Policies{kPureBfloat16, {}, UpdateMode::Kahan, Framework::Keras}, Policies{kPureBfloat16, {}, UpdateMode::Stochastic, Framework::Keras},
-              underKeras(Policy::parse("bfloat16+slots:float32"))}) {
+        for (const Policies& policies : {Policies{kPureBfloat16, {}, UpdateMode::Kahan, Framework::Keras},
+                                         Policies{kPureBfloat16, {}, UpdateMode::Stochastic, Framework::Keras},
+                                         underKeras(Policy::parse("bfloat16+slots:float32"))}) {
             QVERIFY(weightAfter(1, 1, trainerOf(linearTask({}), policies, 0.25, startingAt({1}))) < 0.76);
             for (const OptimizerSpec& spec : optimizerClasses()) {
                 Trainer trainer =
