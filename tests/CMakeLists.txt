@@ -108,6 +108,8 @@ set_tests_properties(oracle.cpu.AVX2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=A
 
 add_test(NAME keras_recorded COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/keras/check_import.py
     --mantissa $<TARGET_FILE:mantissa>)
+add_test(NAME frameworks_recorded COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/frameworks/differential.py
+    --recorded ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/frameworks --mantissa $<TARGET_FILE:mantissa>)
 add_test(NAME manual COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_manual.py
     ${PROJECT_BINARY_DIR})
 
