@@ -64,7 +64,9 @@ public:
             if (!chain_.members.empty() && chain_.members.back().origin.pass != instruction.origin.pass) closeChain();
             const std::optional<Step> step = asStep(operation, program_.tensors());
             if (step && tryToAppend(*step, instruction)) continue;
-            if (step || dependsOnChain(operation)) closeChain();
+            // Back ends fuse neighbouring operations too, so a chain that may be left unfused keeps its place.
+            if (step || dependsOnChain(operation) || !(hasPrimitive(chain_) || isOneOf<Constant>(operation)))
+                closeChain();
             if (!step || !tryToAppend(*step, instruction)) program_.instructions.push_back(std::move(instruction));
         }
         closeChain();
@@ -77,6 +79,10 @@ private:
         std::map<TensorId, TensorId> results{};  // The id that each result was written under, by owner.
         bool broadcasts = false;                 // Whether an input depends on the shape, and not just on the size.
     };
+
+    static bool hasPrimitive(const Chain& chain) {
+        return std::ranges::any_of(chain.members, isOneOf<Pointwise>, &Instruction::operation);
+    }
 
     bool dependsOnChain(const Operation& operation) const {
         const auto isResult = [&](TensorId id) { return chain_.results.contains(program_.owner(id)); };
@@ -122,7 +128,7 @@ private:
     /// A chain without a primitive stays as it was, since activations and sums have tuned kernels of their own.
     void closeChain() {
         Chain chain = std::exchange(chain_, {});
-        if (std::ranges::none_of(chain.members, isOneOf<Pointwise>, &Instruction::operation)) {
+        if (!hasPrimitive(chain)) {
             std::ranges::move(chain.members, std::back_inserter(program_.instructions));
             return;
         }

@@ -13,13 +13,14 @@ namespace {
 
 // Each of these converts whole vectors only, and returns how many elements it converted. The caller does the tail.
 
-[[gnu::target("avx2,f16c")]] int64_t widenVectors(const uint16_t* from, float* to, int64_t count) {
+// These loops are aligned, since one that straddles two cache lines is a third slower.
+[[gnu::target("avx2,f16c"), gnu::aligned(64)]] int64_t widenVectors(const uint16_t* from, float* to, int64_t count) {
     for (int64_t i = 0; i + 8 <= count; i += 8)
         _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i))));
     return count / 8 * 8;
 }
 
-[[gnu::target("avx2,f16c")]] int64_t narrowVectors(const float* from, uint16_t* to, int64_t count) {
+[[gnu::target("avx2,f16c"), gnu::aligned(64)]] int64_t narrowVectors(const float* from, uint16_t* to, int64_t count) {
     for (int64_t i = 0; i + 8 <= count; i += 8) {
         _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i),
                          _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
@@ -27,7 +28,7 @@ namespace {
     return count / 8 * 8;
 }
 
-[[gnu::target("avx2,f16c")]] int64_t roundVectors(const float* from, float* to, int64_t count) {
+[[gnu::target("avx2,f16c"), gnu::aligned(64)]] int64_t roundVectors(const float* from, float* to, int64_t count) {
     for (int64_t i = 0; i + 8 <= count; i += 8) {
         _mm256_storeu_ps(to + i,
                          _mm256_cvtph_ps(_mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT)));

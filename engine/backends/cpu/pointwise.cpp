@@ -51,7 +51,15 @@ private:
         if (input.size() == size_ && input.storage() == Storage::Float32) return input.read(at, range, 0);
         const Shape& strides = loop_.inputs[index].strides;
         const int64_t run = input.size() == size_ || input.size() == 1 ? size_ : loop_.shape.back();
+        const bool isOneRow = input.size() == run && strides.back() != 0;
         for (int64_t done = 0; done < range.count;) {
+            // A short row, such as a value for each colour, is repeated by doubling what has been read.
+            if (isOneRow && done >= run) {
+                const int64_t period = done - done % run, count = std::min(period, range.count - done);
+                std::copy_n(buffer + done - period, count, buffer + done);
+                done += count;
+                continue;
+            }
             const int64_t position = range.first + done, count = std::min(range.count - done, run - position % run);
             const bool repeats = strides.back() == 0;
             readRun(at, input, {stridedOffset(position, loop_.shape, strides), repeats ? 1 : count}, buffer + done);
