@@ -125,7 +125,7 @@ def elu_by_expm1(x: Tensor, alpha: float = 1.0) -> Tensor:
 
 
 def take_with_dense_gradient(take: Function) -> Function:
-    """TensorFlow keeps an embedding's gradient as a list of rows, so an optimizer squares each repeat of an id alone."""
+    """TensorFlow keeps an embedding's gradient as rows, so an optimizer squares each repeat of an id alone."""
     return lambda table, *rest, **options: take(ops.multiply(table, 1), *rest, **options)
 
 
