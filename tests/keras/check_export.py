@@ -85,7 +85,10 @@ def main() -> int:
     for path in cases_in(arguments.folders):
         name, data = f"{path.parent.name}/{path.name}", path.with_suffix(".data.npz")
         checks.append((name, check_predictions, path, data))
-        if "losses" in np.load(path.with_suffix(".expected.npz")) and path.stem not in CHANGED_BY_SAVING:
+        if "losses" in np.load(path.with_suffix(".expected.npz")) and path.stem not in {
+            *CHANGED_BY_SAVING,
+            *UNTRAINABLE,
+        }:
             checks.append((f"{name}, trained", check_continuation, path, data))
     if not arguments.folders:
         for path in sorted(ROOT.glob("tests/oracle/cases/*/*/model.keras")):

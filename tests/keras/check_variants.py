@@ -31,6 +31,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "one layer": {"policy": "float32", "layer_policies": {"hidden": "mixed_float16", "relu": "_infer"}},
     "rounded ids": {"policy": "mixed_bfloat16", "loss_scale": {"mode": "dynamic"}},
     "inferred": {"policy": "_infer", "layer_policies": {"words": "bfloat16"}},
+    "float8": {"policy": "float8_from_mixed_bfloat16", "layer_policies": {"flat": "float32"}},
     "exact ids": {"policy": "mixed_bfloat16", "framework": "ideal"},
 }
 
@@ -65,6 +66,8 @@ def model_from_code(code: str, weights: list[np.ndarray]) -> keras.Model:
     for name, (class_name, config) in LAYERS.items():
         y = getattr(keras.layers, class_name)(name=name, dtype=snippet["layer_policies"].get(name), **config)(y)
     model = keras.Model(x, y)
+    if "quantize_model" in snippet:
+        snippet["quantize_model"](model)
     model.set_weights(weights)
     snippet["compile_model"](model, keras.optimizers.SGD(0.25), loss="mse")
     return model
