@@ -17,6 +17,8 @@ from record import STEPS, draw, predict, train
 from tables import TABLES, check_table
 from weight_models import CHANGED_BY_SAVING
 
+# JAX cannot train a StochasticDepth, which has no seed.
+WITHOUT_CONTINUATION = {*CHANGED_BY_SAVING, "application_layers"}
 # Keras rounds within a 16-bit layer, where Mantissa does not.
 NARROW_TOLERANCE = 3e-2
 
@@ -85,10 +87,7 @@ def main() -> int:
     for path in cases_in(arguments.folders):
         name, data = f"{path.parent.name}/{path.name}", path.with_suffix(".data.npz")
         checks.append((name, check_predictions, path, data))
-        if "losses" in np.load(path.with_suffix(".expected.npz")) and path.stem not in {
-            *CHANGED_BY_SAVING,
-            *UNTRAINABLE,
-        }:
+        if "losses" in np.load(path.with_suffix(".expected.npz")) and path.stem not in WITHOUT_CONTINUATION:
             checks.append((f"{name}, trained", check_continuation, path, data))
     if not arguments.folders:
         for path in sorted(ROOT.glob("tests/oracle/cases/*/*/model.keras")):
