@@ -1,6 +1,7 @@
 #include "engine/ops/expression.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "engine/ops/instruction.h"
 #include "engine/support/error.h"
@@ -28,10 +29,16 @@ TensorType promotedType(std::span<const Operand> operands, bool mayBeIntegers) {
     return real.value_or(mayBeIntegers && hasTensor ? TensorType::integers({}) : TensorType{});
 }
 
+const Expr& firstTensorOf(std::span<const Operand> operands) {
+    for (const Operand& operand : operands) {
+        if (operand.tensor) return *operand.tensor;
+    }
+    throw std::logic_error("a formula of numbers alone");
+}
+
 /// Emits a Pointwise. The operands from `firstValue` on are promoted, and those before it are conditions.
 Expr emitPointwise(PointwiseFunction function, std::span<const Operand> operands, size_t firstValue = 0) {
-    const Expr& first =
-        *std::ranges::find_if(operands, [](const Operand& each) { return each.tensor.has_value(); })->tensor;
+    const Expr& first = firstTensorOf(operands);
     Program& program = first.program();
     TensorType type = promotedType(operands.subspan(firstValue), keepsIntegers(function));
     for (const Operand& operand : operands) {
@@ -39,7 +46,8 @@ Expr emitPointwise(PointwiseFunction function, std::span<const Operand> operands
     }
     Pointwise op{function, {kNoTensor, kNoTensor, kNoTensor}, kNoTensor};
     for (size_t i = 0; i < operands.size(); ++i) {
-        Expr operand = operands[i].tensor ? *operands[i].tensor : first.computedIn(type).scalar(operands[i].number);
+        const Operand& given = operands[i];
+        Expr operand = given.tensor ? *given.tensor : first.computedIn(type).scalar(given.number);
         if (i >= firstValue && type.isReal() && !operand.isReal()) operand = operand.castLike(type);
         Shape aligned = operand.shape();
         aligned.insert(aligned.begin(), type.shape.size() - aligned.size(), 1);

@@ -141,7 +141,7 @@ private:
     Expr binaryFocal() const {
         const Expr targets = smoothed(y_, 2), p = loss_.fromLogits ? apply({Function::Sigmoid}, x_) : x_;
         const Expr entropy = binaryCrossentropyOf(targets, p), ofYes = targets * p;
-        const Expr focal = apply(Power, 1 - (ofYes + (1 - targets) * (1 - p)), loss_.gamma) * entropy;
+        Expr focal = apply(Power, 1 - (ofYes + (1 - targets) * (1 - p)), loss_.gamma) * entropy;
         if (loss_.alpha.empty()) return focal;
         return (targets * loss_.alpha.front() + (1 - targets) * (1 - loss_.alpha.front())) * focal;
     }

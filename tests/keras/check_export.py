@@ -17,8 +17,8 @@ from record import STEPS, draw, predict, train
 from tables import TABLES, check_table
 from weight_models import CHANGED_BY_SAVING
 
-# JAX cannot train a StochasticDepth, which has no seed.
-WITHOUT_CONTINUATION = {*CHANGED_BY_SAVING, "application_layers"}
+# JAX can trace neither a StochasticDepth, which has no seed, nor a lookup.
+WITHOUT_CONTINUATION = {*CHANGED_BY_SAVING, "application_layers", "categories"}
 # Keras rounds within a 16-bit layer, where Mantissa does not.
 NARROW_TOLERANCE = 3e-2
 

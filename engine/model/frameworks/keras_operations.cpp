@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numbers>
+#include <utility>
 
 #include "engine/model/frameworks/attention_steps.h"
 #include "engine/ops/array_functions.h"

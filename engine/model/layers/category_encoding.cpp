@@ -138,9 +138,9 @@ Expr indicesOfTokens(const Settings& settings, const LookupIndices& layout, cons
     using enum PointwiseFunction;
     const Expr keys = integerTable(x.program(), std::move(sorted));
     const Expr nearest = apply(Maximum, entriesAtMost(keys, x) - 1, 0);
-    const Expr found = where(apply(Equal, tableEntries(keys, nearest), x),
-                             tableEntries(integerTable(x.program(), std::move(indices)), nearest),
-                             unknownTokenIndices(settings, layout, x));
+    Expr found = where(apply(Equal, tableEntries(keys, nearest), x),
+                       tableEntries(integerTable(x.program(), std::move(indices)), nearest),
+                       unknownTokenIndices(settings, layout, x));
     if (!settings.has("mask_token")) return found;
     return where(apply(Equal, x, x.scalar(settings.real("mask_token"))), layout.firstUnknown == 1 ? 0 : kNoCategory,
                  found);
@@ -151,8 +151,8 @@ Expr tokensOfIndices(const Settings& settings, const LookupIndices& layout, cons
     const auto first = static_cast<double>(layout.firstToken);
     const Expr place = apply(PointwiseFunction::Maximum, x, -1) - first;
     const Expr isToken = isIndexBelow(place, std::ssize(layout.tokens));
-    const Expr tokens = where(isToken, tableEntries(integerTable(x.program(), layout.tokens), where(isToken, place, 0)),
-                              x.scalar(settings.real("oov_token")));
+    Expr tokens = where(isToken, tableEntries(integerTable(x.program(), layout.tokens), where(isToken, place, 0)),
+                        x.scalar(settings.real("oov_token")));
     if (!settings.has("mask_token")) return tokens;
     return where(apply(PointwiseFunction::Equal, x, 0), x.scalar(settings.real("mask_token")), tokens);
 }

@@ -38,7 +38,7 @@ Policy nearestKerasPolicy(const Policy& policy) {
 Value float8Dtype(const Policy& policy, const Settings& settings, bool isAttention) {
     constexpr const char* kModule = "keras.dtype_policies";
     const std::string source = nearestCommonPolicy(policy).name();
-    const Value float8 = kerasObject(
+    Value float8 = kerasObject(
         kModule,
         {"QuantizedFloat8DTypePolicy",
          {{"mode", "float8"}, {"source_name", source}, {kAmaxHistoryLength, settings.integer(kAmaxHistoryLength)}}});
