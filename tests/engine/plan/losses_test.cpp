@@ -124,8 +124,7 @@ private Q_SLOTS:
 
         const LossScaleSettings scaling{.mode = LossScaleMode::Dynamic, .initial = 1024};
         const auto cause = trainerOf(task, kKerasFloat32, 0, startingAt({1}), scaling).step(batch, 1).cause;
-        QVERIFY(cause);
-        QCOMPARE(cause->finding.tensor, "a gradient inside its loss");
+        QCOMPARE(cause ? cause->finding.tensor : "", "a gradient inside its loss");
     }
 
     void onlyInKerasDoesAnInfinityAtAMaskedStepSpoilTheLoss() {
