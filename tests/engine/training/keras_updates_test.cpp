@@ -93,9 +93,9 @@ class KerasUpdatesTest : public OnEveryBackend {
         for (int64_t step = 1; step <= RecordedUpdates::kSteps; ++step) {
             trainer.probe(recorded.batch(step), step);
             const StepResult result = trainer.step(recorded.batch(step), step);
+            const bool blamesOutput = result.cause && result.cause->layer == "out";
             if (step == failsAt)
-                return result.outcome == StepOutcome::UpdateOverflowed && result.cause->layer == "out" ? ""
-                                                                                                       : "no failure";
+                return result.outcome == StepOutcome::UpdateOverflowed && blamesOutput ? "" : "no failure";
             if (result.cause) return result.cause->message;
             if (step == 3) trainer.restore(trainer.snapshot());
         }
