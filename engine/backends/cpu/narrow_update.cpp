@@ -42,10 +42,7 @@ public:
                 tallies_[part] += PackedTally::unpack(update(at, range, step, optimizer));
             });
         });
-        if (op_.tally == kNoTensor) return;
-        UpdateTally total;
-        for (const UpdateTally& tally : tallies_) total += tally;
-        *reinterpret_cast<UpdateTally*>(at[op_.tally]) = total;
+        storeTally(op_, tallies_, at);
     }
 
 private:

@@ -34,10 +34,7 @@ public:
                 updateWeights(at, range, step, keys[0], change);
             });
         });
-        if (op_.tally == kNoTensor) return;
-        UpdateTally total;
-        for (const UpdateTally& tally : tallies_) total += tally;
-        *reinterpret_cast<UpdateTally*>(at[op_.tally]) = total;
+        storeTally(op_, tallies_, at);
     }
 
 private:
