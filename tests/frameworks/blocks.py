@@ -24,8 +24,9 @@ NEVER = 1e-9  # A rate of dropout that takes Keras's path for dropout, and drops
 class Choices:
     """A seeded source of settings."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, extra_rows: int = 0) -> None:
         self.random = np.random.default_rng(seed)
+        self.extra_rows, self.extra_random = extra_rows, np.random.default_rng([seed, 1])  # See draw_rows().
         self.scale = 1.0  # Of the input.
 
     def pick(self, options: Sequence[T]) -> T:

@@ -1,8 +1,8 @@
 """Draws a small compiled Keras model, its policy and its data from a seed. Every back end gets the same."""
 
 import math
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -18,10 +18,31 @@ ROWS, CLASSES = BATCH * STEPS, 3
 
 
 @dataclass
+class Targets:
+    """The form of targets that a loss takes."""
+
+    kind: str
+    scale: float  # Of real targets.
+
+    def encode(self, labels: np.ndarray, flags: np.ndarray, reals: np.ndarray) -> np.ndarray:
+        """Makes the targets from whichever suits their kind: class numbers, zeros and ones, or values of unit size."""
+        one_hot = np.eye(CLASSES)[labels]
+        by_kind = {"labels": labels, "one_hot": one_hot, "shares": 0.7 * one_hot + 0.1, "reals": reals * self.scale}
+        by_kind |= {"flags": flags, "signs": 2 * flags - 1, "counts": 2 * flags}
+        return by_kind[self.kind].astype("int32" if self.kind == "labels" else "float32")
+
+
+@dataclass
 class Draw:
     model: keras.Model
     arrays: dict[str, np.ndarray]  # x, y and perhaps sample_weight.
     description: str
+    targets: Targets
+
+
+def draw_rows(c: Choices, sample: Callable[[np.random.Generator, int], np.ndarray]) -> np.ndarray:
+    """Rows after the first ROWS come from a generator of their own, so that their number changes no other choice."""
+    return np.concatenate([sample(c.random, ROWS), sample(c.extra_random, c.extra_rows)])
 
 
 def draw_scale(c: Choices) -> float:
@@ -32,13 +53,13 @@ def real_input(c: Choices) -> tuple[Tensor, Tensor, np.ndarray]:
     """Returns the model's input, the tensor that its body starts from, and the data."""
     shape = c.pick([(5,), (5,), (5,), (6, 4), (6, 4), (6, 4), (6, 4), (5, 6, 3), (5, 6, 3), (3, 4, 4, 2)])
     c.scale = draw_scale(c)
-    x = (c.random.normal(size=(ROWS, *shape)) + c.pick([0, 0, 0, 3, 100])) * c.scale
+    x = (draw_rows(c, lambda r, n: r.normal(size=(n, *shape))) + c.pick([0, 0, 0, 3, 100])) * c.scale
     if c.chance(0.1):
         x[BATCH + 1].flat[0] = 1e5
     given = keras.Input(shape, name="x")
     if len(shape) != 2 or not c.chance(0.2):
         return given, given, x.astype("float32")
-    x *= (np.arange(shape[0]) < c.random.integers(2, shape[0] + 1, (ROWS, 1)))[..., None]
+    x *= (np.arange(shape[0]) < draw_rows(c, lambda r, n: r.integers(2, shape[0] + 1, (n, 1))))[..., None]
     return given, layers.Masking()(given), x.astype("float32")
 
 
@@ -46,7 +67,8 @@ def id_input(c: Choices) -> tuple[Tensor, Tensor, np.ndarray]:
     """As real_input(). The ids may be floats, as they are unless an input says otherwise."""
     dtype, count = c.pick(["int32", "int32", "float32"]), c.pick([7, 400])
     given = keras.Input((6,), dtype=dtype, name="x")
-    x = (c.random.integers(1, count, (ROWS, 6)) * (np.arange(6) < c.random.integers(2, 7, (ROWS, 1)))).astype(dtype)
+    x = draw_rows(c, lambda r, n: r.integers(1, count, (n, 6)) * (np.arange(6) < r.integers(2, 7, (n, 1))))
+    x = x.astype(dtype)
     way = c.pick(
         ["direct", "direct", "flatten", "lookup", "encode", "tied"] if dtype == "int32" else ["direct", "flatten"]
     )
@@ -61,32 +83,34 @@ def id_input(c: Choices) -> tuple[Tensor, Tensor, np.ndarray]:
     return given, layers.Embedding(count + 8, 4, mask_zero=c.chance(0.3))(ids), x
 
 
-def draw_loss(c: Choices, shape: tuple[int, ...]) -> tuple[keras.Loss, str | None, np.ndarray]:
-    """Returns a loss, the activation that it needs, and targets for outputs of this shape."""
-    labels = c.random.integers(0, CLASSES, shape[:-1])
-    one_hot, flags = np.eye(CLASSES)[labels], c.random.integers(0, 2, shape)
-    reals = c.random.normal(size=shape) * (draw_scale(c) if c.chance(0.4) else 1)
+def draw_loss(c: Choices, positions: tuple[int, ...]) -> tuple[keras.Loss, str | None, Targets, np.ndarray]:
+    """Returns a loss, the activation that it needs, and its targets for outputs of [rows, *positions, CLASSES]."""
+    labels = draw_rows(c, lambda r, n: r.integers(0, CLASSES, (n, *positions)))
+    flags = draw_rows(c, lambda r, n: r.integers(0, 2, (n, *positions, CLASSES)))
+    reals = draw_rows(c, lambda r, n: r.normal(size=(n, *positions, CLASSES)))
+    scale = draw_scale(c) if c.chance(0.4) else 1
     logits = c.chance(0.5)
     softmax, sigmoid = (None, None) if logits else ("softmax", "sigmoid")
-    crossentropies: list[tuple[Any, dict[str, Any], str | None, np.ndarray]] = [
-        (losses.SparseCategoricalCrossentropy, {"ignore_class": c.pick([None, None, 0])}, softmax, labels),
-        (losses.CategoricalCrossentropy, {"label_smoothing": c.pick([0.0, 0.1])}, softmax, one_hot),
-        (losses.BinaryCrossentropy, {}, sigmoid, flags),
+    crossentropies: list[tuple[Any, dict[str, Any], str | None, str]] = [
+        (losses.SparseCategoricalCrossentropy, {"ignore_class": c.pick([None, None, 0])}, softmax, "labels"),
+        (losses.CategoricalCrossentropy, {"label_smoothing": c.pick([0.0, 0.1])}, softmax, "one_hot"),
+        (losses.BinaryCrossentropy, {}, sigmoid, "flags"),
     ] * 3 + [
-        (losses.CategoricalFocalCrossentropy, {}, softmax, one_hot),
-        (losses.BinaryFocalCrossentropy, {"apply_class_balancing": c.chance(0.5)}, sigmoid, flags),
+        (losses.CategoricalFocalCrossentropy, {}, softmax, "one_hot"),
+        (losses.BinaryFocalCrossentropy, {"apply_class_balancing": c.chance(0.5)}, sigmoid, "flags"),
     ]
-    made, settings, activation, y = c.pick(
-        [(made, settings | {"from_logits": logits}, activation, y) for made, settings, activation, y in crossentropies]
-        + [(losses.MeanSquaredError, {}, None, reals)] * 3
-        + [(made, {}, None, reals) for made in (losses.MeanAbsoluteError, losses.Huber, losses.LogCosh)]
-        + [(made, {}, None, 2 * flags - 1) for made in (losses.Hinge, losses.SquaredHinge)]
-        + [(losses.CosineSimilarity, {}, None, reals), (losses.CategoricalHinge, {}, None, one_hot)]
-        + [(losses.Dice, {}, "sigmoid", flags), (losses.Poisson, {}, "softplus", 2 * flags)]
-        + [(losses.KLDivergence, {}, "softmax", 0.7 * one_hot + 0.1)]
+    made, settings, activation, kind = c.pick(
+        [(made, own | {"from_logits": logits}, activation, kind) for made, own, activation, kind in crossentropies]
+        + [(losses.MeanSquaredError, {}, None, "reals")] * 3
+        + [(made, {}, None, "reals") for made in (losses.MeanAbsoluteError, losses.Huber, losses.LogCosh)]
+        + [(made, {}, None, "signs") for made in (losses.Hinge, losses.SquaredHinge)]
+        + [(losses.CosineSimilarity, {}, None, "reals"), (losses.CategoricalHinge, {}, None, "one_hot")]
+        + [(losses.Dice, {}, "sigmoid", "flags"), (losses.Poisson, {}, "softplus", "counts")]
+        + [(losses.KLDivergence, {}, "softmax", "shares")]
     )
     reduction = c.pick(["sum", "mean", "mean_with_sample_weight"]) if c.chance(0.15) else "sum_over_batch_size"
-    return made(**settings, reduction=reduction), activation, y.astype("int32" if y is labels else "float32")
+    targets = Targets(kind, scale)
+    return made(**settings, reduction=reduction), activation, targets, targets.encode(labels, flags, reals)
 
 
 def draw_optimizer(c: Choices, policy: str) -> keras.Optimizer:
@@ -112,7 +136,8 @@ def draw_optimizer(c: Choices, policy: str) -> keras.Optimizer:
     return optimizers.LossScaleOptimizer(made, c.pick([1.0, 128.0, 2.0**12]), 2) if scaling == "dynamic" else made
 
 
-def random_weights(c: Choices) -> Callable[..., Tensor]:
+@contextmanager
+def random_weights(c: Choices) -> Iterator[None]:
     """Has every random initialiser draw from `c`, which is quicker than Keras's and the same on each back end."""
 
     def initial(_: object, shape: tuple[int, ...], dtype: str | None = None, **__: object) -> Tensor:
@@ -125,7 +150,10 @@ def random_weights(c: Choices) -> Callable[..., Tensor]:
         initializers.RandomNormal,
         initializers.Orthogonal,
     )
-    return [mock.patch.object(each, "__call__", initial) for each in classes]
+    with ExitStack() as patches:
+        for each in classes:
+            patches.enter_context(mock.patch.object(each, "__call__", initial))
+        yield
 
 
 def build(c: Choices, policy: str) -> Draw:
@@ -134,8 +162,8 @@ def build(c: Choices, policy: str) -> Draw:
         x = c.pick(BLOCKS_BY_RANK[len(x.shape)])(x, c)
     if len(x.shape) > 3 or (len(x.shape) == 3 and c.chance(0.6)):
         x = layers.Flatten()(x)
-    shape = (ROWS, *x.shape[1:-1], CLASSES)
-    loss, activation, y = draw_loss(c, shape)
+    positions = x.shape[1:-1]
+    loss, activation, targets, y = draw_loss(c, positions)
     model = keras.Model(given, layers.Dense(CLASSES, activation, dtype="float32" if c.chance(0.3) else None)(x))
     optimizer = draw_optimizer(c, policy)
     inner = getattr(optimizer, "inner_optimizer", optimizer)
@@ -143,17 +171,17 @@ def build(c: Choices, policy: str) -> Draw:
     model.optimizer.build(model.trainable_variables)
     arrays = {"x": data, "y": y}
     if c.chance(0.1) and not isinstance(loss, losses.Dice):
-        arrays["sample_weight"] = c.random.uniform(0, 2, shape[:-1]).astype("float32")
+        arrays["sample_weight"] = draw_rows(c, lambda r, n: r.uniform(0, 2, (n, *positions))).astype("float32")
     parts = " ".join(type(each).__name__ for each in model.operations[1:])
-    return Draw(model, arrays, f"{policy}, {type(inner).__name__}, {type(loss).__name__}, x ~ {c.scale:.0e}: {parts}")
+    description = f"{policy}, {type(inner).__name__}, {type(loss).__name__}, x ~ {c.scale:.0e}: {parts}"
+    return Draw(model, arrays, description, targets)
 
 
-def draw(seed: int) -> Draw:
-    c = Choices(seed)
+def draw(seed: int, rows: int = ROWS) -> Draw:
+    """More rows leave the model and the first ROWS rows as they are."""
+    c = Choices(seed, rows - ROWS)
     keras.backend.clear_session(free_memory=False)
     policy = c.pick([*POLICIES, "mixed_float16", "mixed_float16", "mixed_bfloat16"])
     keras.config.set_dtype_policy(policy)
-    with ExitStack() as patches:
-        for patch in random_weights(c):
-            patches.enter_context(patch)
+    with random_weights(c):
         return build(c, policy)

@@ -1,0 +1,185 @@
+"""Gives a draw targets that it can learn, and fits it in real Keras on JAX: under its policy, and in float32."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras_run  # noqa: F401  # It sets XLA's flags, so it comes before JAX.
+
+# isort: split
+import jax  # type: ignore[import-not-found]
+import keras
+import numpy as np
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
+from scipy.optimize import minimize  # type: ignore[import-untyped]
+
+from blocks import Choices, Tensor
+from draws import CLASSES, Draw, Targets, draw, random_weights
+from keras_losses import BATCH, STEPS, TRAINING_ROWS, VALIDATION_ROWS, KerasLosses, PassedOver, Training
+
+Arrays = dict[str, np.ndarray]  # x, y and perhaps sample_weight: the training rows, and then the validation rows.
+NOISE = 0.2  # In a teacher's scores, as a share of their deviation.
+CLEAR_GAIN = 0.1  # A teacher is kept if float32 ends so far below the constant's loss, as a share of that loss.
+
+
+@dataclass
+class Problem:
+    teacher: str
+    arrays: Arrays
+    float32: Training
+    constant: float
+
+    @property
+    def gain(self) -> float:
+        gain = (self.constant - self.float32.val_loss) / max(abs(self.constant), 1e-30)
+        return gain if self.float32.finite else -math.inf
+
+
+def in_float32(config: Any) -> Any:  # noqa: ANN401
+    """Returns a model's configuration with every policy replaced."""
+    if isinstance(config, list | tuple):
+        return type(config)(map(in_float32, config))
+    if not isinstance(config, dict):
+        return config
+    return {key: "float32" if key == "dtype" and "float" in str(v) else in_float32(v) for key, v in config.items()}
+
+
+def is_float32_throughout(model: keras.Model) -> bool:
+    layers = [each for top in model.layers[1:] for each in top._flatten_layers()]  # All but the input.
+    return all(each.dtype_policy.name in ("float32", "float64") for each in layers)
+
+
+def float32_twin(model: keras.Model) -> keras.Model:
+    """The same weights, loss and optimizer, without loss scaling. It leaves the global policy at float32."""
+    keras.config.set_dtype_policy("float32")
+    with random_weights(Choices(0)):  # Only for speed.
+        twin = keras.Model.from_config(in_float32(model.get_config()))
+    for layer in twin.layers:
+        # A float8 layer has scales after its kernel and bias.
+        for own, given in zip(layer.weights, model.get_layer(layer.name).weights, strict=False):
+            own.assign(np.asarray(given).astype(own.dtype))
+    optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
+    twin.compile(type(optimizer).from_config(optimizer.get_config() | {"loss_scale_factor": None}), model.loss)
+    twin.optimizer.build(twin.trainable_variables)
+    return twin
+
+
+def last_features(model: keras.Model, x: np.ndarray) -> tuple[np.ndarray, Tensor | None]:
+    """Returns what the last layer receives in training, before any update, and the mask that reaches the loss."""
+    body = keras.Model(model.input, [model.layers[-1].input, model.output])
+
+    def call(trainable: list[Tensor], others: list[Tensor], x: Tensor) -> tuple[Tensor, Tensor | None]:
+        (features, outputs), _ = body.stateless_call(trainable, others, x, training=True)
+        return features, get_keras_mask(outputs)
+
+    values = ([each.value for each in group] for group in (body.trainable_variables, body.non_trainable_variables))
+    features, mask = jax.jit(call)(*values, x)
+    return np.nan_to_num(np.asarray(features, "float64"), posinf=0, neginf=0), mask
+
+
+def without_outliers(values: np.ndarray) -> np.ndarray:
+    return np.clip(values, *np.percentile(values.reshape(-1, values.shape[-1]), [0.5, 99.5], axis=0))
+
+
+def standardized(values: np.ndarray) -> np.ndarray:
+    """Gives each channel mean 0 and deviation 1, or makes it zero if it is constant to float32's precision."""
+    rows = without_outliers(values).reshape(-1, values.shape[-1])
+    mean, deviation = rows.mean(0), rows.std(0)
+    return ((rows - mean) / np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf)).reshape(values.shape)
+
+
+def teachers(
+    features: np.ndarray, kernel: np.ndarray, targets: Targets, random: np.random.Generator
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yields noisy scores for the last layer to imitate, starting with those that take the most learning.
+
+    A slow optimizer gets only to scores that resemble the model's own. Outputs far above unit size cannot be shrunk in
+    a few hundred steps, so they beat a constant only if they start out right, as in fine-tuning.
+    """
+    own = features @ kernel
+    noise = NOISE * random.normal(size=own.shape)
+    yield "a new last layer", standardized(standardized(features) @ random.normal(size=kernel.shape)) + noise
+    yield "its own standardized outputs", standardized(own) + noise
+    deviation = without_outliers(own).reshape(-1, CLASSES).std(0)
+    if targets.kind == "reals":
+        scores = without_outliers(own) + noise * deviation
+        yield "its own outputs", scores / (np.sqrt(np.mean(scores**2)) or 1)
+    else:
+        yield "its own outputs", own + noise * np.minimum(deviation, 1)
+
+
+def constant_loss_of(model: keras.Model, mask: Tensor | None, unit: float) -> Callable[[Arrays], float]:
+    """Returns a search for the least validation loss of one output for all rows, which starts at the size `unit`."""
+
+    def batches(array: Tensor | None) -> Tensor | None:
+        return None if array is None else np.asarray(array)[TRAINING_ROWS:].reshape(-1, BATCH, *array.shape[1:])
+
+    def of_batch(scores: Tensor, y: Tensor, weights: Tensor | None, mask: Tensor | None) -> Tensor:
+        outputs = model.layers[-1].activation(keras.ops.broadcast_to(scores, (BATCH, *model.output_shape[1:])))
+        set_keras_mask(outputs, mask)
+        return model.loss(y, outputs, weights)
+
+    of_batches = jax.jit(jax.vmap(of_batch, (None, 0, 0, 0)))
+    settings = {"initial_simplex": np.vstack([np.eye(CLASSES), -np.ones(CLASSES)]), "fatol": np.inf}
+
+    def search(arrays: Arrays) -> float:
+        given = batches(arrays["y"]), batches(arrays.get("sample_weight")), batches(mask)
+
+        def loss(scores: np.ndarray) -> float:
+            return float(np.asarray(of_batches((unit * scores).astype("float32"), *given), "float64").mean())
+
+        return float(minimize(loss, np.zeros(CLASSES), method="Nelder-Mead", options=settings).fun)
+
+    return search
+
+
+def fit(model: keras.Model, arrays: Arrays, order: np.ndarray) -> Training:
+    """The epochs are laid end to end as one, whose mean loss is finite only if each step's is."""
+    training = {name: array[order] for name, array in arrays.items()}
+    validation = {name: array[TRAINING_ROWS:] for name, array in arrays.items()}
+    (mean_loss,) = model.fit(**training, batch_size=BATCH, shuffle=False, verbose=0).history["loss"]
+    return Training(float(model.evaluate(**validation, batch_size=BATCH, verbose=0)), math.isfinite(mean_loss))
+
+
+def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random: np.random.Generator) -> Problem:
+    """Takes the first teacher that float32 clearly learns from, or else the best. The drawn policy has no say."""
+    features, mask = last_features(twin, drawn.arrays["x"])
+    start = [(each, np.array(each)) for each in (*twin.variables, *twin.optimizer.variables)]
+    constant_loss = constant_loss_of(twin, mask, drawn.targets.scale if drawn.targets.kind == "reals" else 1)
+    problems = []
+    for teacher, scores in teachers(features, np.array(twin.layers[-1].kernel), drawn.targets, random):
+        for variable, value in start:
+            variable.assign(value.copy())
+        arrays = drawn.arrays | {"y": drawn.targets.encode(scores.argmax(-1), (scores > 0).astype(int), scores)}
+        problems.append(Problem(teacher, arrays, fit(twin, arrays, order), constant_loss(arrays)))
+        if problems[-1].gain > CLEAR_GAIN:
+            break
+    return max(problems, key=lambda problem: problem.gain)
+
+
+def record(seed: int, path: Path) -> KerasLosses | PassedOver:
+    """Saves the untrained model at `path`, and its data beside it. Raises whatever Keras raises."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        drawn = draw(seed, TRAINING_ROWS + VALIDATION_ROWS)
+        if is_float32_throughout(drawn.model):
+            return PassedOver("the policy is float32 throughout")
+        drawn.model.save(path)
+        for weight in drawn.model.weights:
+            if weight.name.startswith("lora_"):  # Both factors load from a file as zeros.
+                weight.assign(np.zeros(weight.shape, weight.dtype))
+        random = np.random.default_rng([seed, 2])
+        order = np.concatenate([random.permutation(TRAINING_ROWS) for _ in range(STEPS * BATCH // TRAINING_ROWS)])
+        policy = keras.config.dtype_policy()
+        problem = learnable_problem(drawn, float32_twin(drawn.model), order, random)
+        keras.config.set_dtype_policy(policy)
+        under_policy = fit(drawn.model, problem.arrays, order)
+    parts: dict[str, Any] = {f"{name}_train": array[:TRAINING_ROWS] for name, array in problem.arrays.items()}
+    parts |= {f"{name}_val": array[TRAINING_ROWS:] for name, array in problem.arrays.items()}
+    np.savez(path.with_suffix(".npz"), **parts)
+    targets = f"y ~ {drawn.targets.scale:.0e}" if drawn.targets.kind == "reals" else drawn.targets.kind
+    description = f"{drawn.description}; {targets} from {problem.teacher}"
+    return KerasLosses(description, under_policy, problem.float32, problem.constant)

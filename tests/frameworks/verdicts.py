@@ -1,0 +1,166 @@
+"""Holds the verdict of `mantissa train` to real Keras, on the differential test's draws with targets they can learn.
+
+Keras trains each draw under its policy and in float32, and the two losses label it bad, healthy or between. The check
+passes if no bad draw is called safe, at most 2% of the healthy ones are called unsafe, and at least 80% of all are
+called one or the other.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_losses import BAD, BETWEEN, HEALTHY, STEPS, KerasLosses, PassedOver, load, save
+
+ROOT = Path(__file__).resolve().parents[2]
+SAFE, UNSAFE, INCONCLUSIVE, NO_VERDICT = "safe", "unsafe", "inconclusive", "none"
+MISSED, FALSE_ALARM = (BAD, SAFE), (HEALTHY, UNSAFE)
+MAX_FALSE_ALARMS_PERCENT, MIN_DEFINITE_PERCENT = 2, 80
+
+
+@dataclass
+class Case:
+    seed: int
+    keras: KerasLosses
+    summary: dict[str, Any]  # Mantissa's.
+
+    @property
+    def verdict(self) -> str:
+        return str(self.summary.get("safety", NO_VERDICT))
+
+    @property
+    def is_definite(self) -> bool:
+        return self.verdict in (SAFE, UNSAFE)
+
+    @property
+    def is_wrong(self) -> bool:
+        return (self.keras.label, self.verdict) in (MISSED, FALSE_ALARM)
+
+    def __str__(self) -> str:
+        keras, own = self.keras, self.summary
+        return (
+            f"{self.seed}: {keras.label}, called {self.verdict} | {keras.description}"
+            f" | Keras {keras.policy}, float32 {keras.float32}, constant {keras.constant:.5g}"
+            f"{'' if keras.float32_learns else ' (not beaten)'}"
+            f" | Mantissa {shown(own.get('val_loss'))}, twin {shown(own.get('twin_val_loss'))}"
+            f" | {own.get('message', own.get('reason', ''))}"
+        )
+
+
+def shown(loss: object) -> str:
+    return f"{loss:.5g}" if isinstance(loss, float) else str(loss)
+
+
+def record(seed: int, folder: Path) -> KerasLosses | PassedOver:
+    os.environ["KERAS_BACKEND"] = "jax"
+    import keras_fit  # It takes seconds, and a recorded draw does without it.
+
+    try:
+        return keras_fit.record(seed, folder / f"{seed}.keras")
+    except Exception as raised:  # JAX lacks some kernels in some formats, and some draws have no valid shape.
+        return PassedOver("Keras itself raises an error", repr(raised))
+
+
+def keras_results(options: argparse.Namespace, folder: Path) -> Iterator[tuple[int, KerasLosses | PassedOver]]:
+    """Yields each seed's result until enough draws count."""
+    folder.mkdir(parents=True, exist_ok=True)
+    left = options.draws
+    for seed in range(options.seed, options.seed + 2 * options.draws + 10):
+        path = folder / f"{seed}.json"
+        if not path.exists():
+            if options.no_keras:
+                return
+            save(record(seed, folder), path)
+        yield seed, (result := load(path))
+        if (left := left - isinstance(result, KerasLosses)) == 0:
+            return
+    sys.exit(f"Too many draws were passed over. The reasons are in {folder}.")
+
+
+def summary_of(program: Path, model: Path) -> dict[str, Any]:
+    """Returns the last line that `train` prints, or its error as a message."""
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [program, "train", model, "--data", model.with_suffix(".npz"), "--set", f"training.steps={STEPS}"]
+        command += ["--store", Path(scratch) / "runs.sqlite", "--threads", "1", "--json"]
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    lines = done.stdout.splitlines()
+    if lines and done.returncode >= 0:
+        return dict(json.loads(lines[-1]))
+    return {"message": f"exit status {done.returncode}: {' '.join(done.stderr.split())[-300:]}"}
+
+
+def print_table(title: str, cases: list[Case]) -> None:
+    counts = Counter((case.keras.label, case.verdict) for case in cases)
+    verdicts = SAFE, UNSAFE, INCONCLUSIVE, NO_VERDICT
+    print(f"{title:<44}", *(f"{heading:>12}" for heading in (*verdicts, "all")))
+    for label in (HEALTHY, BETWEEN, BAD):
+        row = [counts[label, verdict] for verdict in verdicts]
+        print(f"  {label:<42}", *(f"{count:>12}" for count in (*row, sum(row))))
+
+
+def passes(cases: list[Case]) -> bool:
+    """Prints each condition, and whether it holds."""
+    counts = Counter((case.keras.label, case.verdict) for case in cases)
+    labels = Counter(case.keras.label for case in cases)
+    missed, alarms, definite = counts[MISSED], counts[FALSE_ALARM], sum(case.is_definite for case in cases)
+    conditions = {
+        f"{missed} of {labels[BAD]} bad draws are called safe (none may be)": missed == 0,
+        f"{alarms} of {labels[HEALTHY]} healthy draws are called unsafe (at most {MAX_FALSE_ALARMS_PERCENT}%)": (
+            100 * alarms <= MAX_FALSE_ALARMS_PERCENT * labels[HEALTHY]
+        ),
+        f"{definite} of {len(cases)} draws get a definite answer (at least {MIN_DEFINITE_PERCENT}%)": (
+            100 * definite >= MIN_DEFINITE_PERCENT * len(cases) > 0
+        ),
+    }
+    for text, holds in conditions.items():
+        print(f"{'ok' if holds else 'FAILED'}: {text}")
+    return all(conditions.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--draws", type=int, default=20, help="not counting those that are passed over")
+    parser.add_argument("--seed", type=int, default=0, help="of the first draw")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps Keras's results, for later runs to reuse")
+    parser.add_argument("--mantissa", type=Path, default=ROOT / "build/bin/mantissa")
+    parser.add_argument("--verbose", action="store_true", help="print each wrong or inconclusive verdict")
+    only = parser.add_mutually_exclusive_group()
+    only.add_argument("--no-keras", action="store_true", help="stop at the first seed that --keep lacks")
+    only.add_argument("--no-mantissa", action="store_true", help="only record and label the draws")
+    options = parser.parse_args()
+    if not options.no_mantissa and not options.mantissa.is_file():
+        parser.error(f"there is no program at {options.mantissa}")
+
+    cases, passed_over = [], Counter[str]()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.keep or Path(scratch)
+        for seed, result in keras_results(options, folder):
+            if isinstance(result, PassedOver):
+                passed_over[result.reason] += 1
+                continue
+            summary = {} if options.no_mantissa else summary_of(options.mantissa.resolve(), folder / f"{seed}.keras")
+            cases.append(case := Case(seed, result, summary))
+            if options.verbose and (case.is_wrong or not case.is_definite):
+                print(case, flush=True)
+
+    print_table("All draws", cases)
+    print_table(
+        "Those where float32 does not beat a constant", [case for case in cases if not case.keras.float32_learns]
+    )
+    decidable = [case for case in cases if case.keras.float32_learns or case.keras.label == BAD]
+    definite = sum(case.is_definite for case in decidable)
+    print(f"{len(decidable)} draws are bad or beat a constant in float32, and {definite} of them get a definite answer")
+    for reason, count in passed_over.most_common():
+        print(f"{count} passed over, as {reason}")
+    return 0 if options.no_mantissa or passes(cases) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
