@@ -30,14 +30,21 @@ const Measure& MeasureOptions::parse() const {
     refuse("--measure is '{}', but must be one of: {}.", key, joined(keys));
 }
 
-void printComparison(Store& store, const std::vector<int64_t>& ids, const Measure& measure, bool json) {
+int printComparison(Store& store, const std::vector<int64_t>& ids, const Measure& measure, const VerdictRule& rule,
+                    bool json) {
     std::vector<ComparedRun> runs;
     runs.reserve(ids.size());
     for (const int64_t id : ids) runs.push_back(ComparedRun::load(store, id));
-    const Comparison comparison(std::move(runs));
+    const Comparison comparison(std::move(runs), rule.tolerance);
+    Safety worst = Safety::Safe;
+    for (const SeedGroup& group : comparison.groups)
+        worst = std::max(worst, group.verdict ? group.verdict->safety : worst);
+    // Float32 runs alone are all baselines, and judge nothing.
+    if (std::ranges::none_of(comparison.groups, [](const SeedGroup& group) { return group.verdict.has_value(); }))
+        worst = Safety::Inconclusive;
     if (json) {
         for (const SeedGroup& group : comparison.groups) std::cout << jsonLine(groupFields(comparison, group)) << '\n';
-        return;
+        return rule.exitStatus(worst);
     }
     printTable(resultsTable(comparison));
     std::cout << '\n';
@@ -49,6 +56,7 @@ void printComparison(Store& store, const std::vector<int64_t>& ids, const Measur
                  LayerComparison(comparison, measure).table(measure));
     const Disagreements disagreements = findDisagreements(comparison, kMaxExamplesPrinted);
     printSection(disagreements.summary, disagreements.table);
+    return rule.exitStatus(worst);
 }
 
 }  // namespace mantissa::cli

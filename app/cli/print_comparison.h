@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/cli/options/verdict_options.h"
 #include "app/cli/parser/argument_parser.h"
 #include "engine/runs/comparison/text_tables.h"
 #include "engine/runs/store/store.h"
@@ -16,6 +17,8 @@ struct MeasureOptions {
 };
 
 /// Prints the comparison of stored runs that `compare` and `sweep` end with. `measure` is what to compare by layer.
-void printComparison(Store& store, const std::vector<int64_t>& ids, const Measure& measure, bool json);
+/// Returns the exit status.
+int printComparison(Store& store, const std::vector<int64_t>& ids, const Measure& measure, const VerdictRule& rule,
+                    bool json);
 
 }  // namespace mantissa::cli

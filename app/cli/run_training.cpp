@@ -8,6 +8,7 @@
 #include "app/cli/train_reporter.h"
 #include "app/jobs/trained_model.h"
 #include "app/jobs/training_job.h"
+#include "engine/runs/run_verdict.h"
 
 namespace mantissa::cli {
 namespace {
@@ -38,7 +39,7 @@ int reportOutcome(const std::vector<RunLog>& runs, const TrainingRequest& reques
 
 }  // namespace
 
-int runTraining(const TrainingRequest& request, const SaveOptions& save, bool json,
+int runTraining(const TrainingRequest& request, const SaveOptions& save, const VerdictRule& rule, bool json,
                 std::optional<size_t> savedVariant) {
     if (request.mpi != nullptr && !request.mpi->isFirst()) return trainSilently(request);
     Project project = request.project;
@@ -81,7 +82,9 @@ int runTraining(const TrainingRequest& request, const SaveOptions& save, bool js
     if (saveError)
         throw std::runtime_error(fmt::format(
             "the model was not saved. For its weights, run `mantissa export {} --out OTHER.mantissa`.", run.info.id));
-    return std::max(reportOutcome(reporter.runs(), request), keptEarlierFile ? 1 : 0);
+    Safety worst = Safety::Safe;
+    for (const RunLog& each : reporter.runs()) worst = std::max(worst, verdictOn(each).safety);
+    return rule.exitStatus(worst, std::max(reportOutcome(reporter.runs(), request), keptEarlierFile ? 1 : 0));
 }
 
 int withMpiJob(const std::function<int(MpiJob*)>& work) {

@@ -6,6 +6,7 @@
 #include <iomanip>
 #include <iostream>
 
+#include "engine/diagnostics/verdict/verdict_message.h"
 #include "engine/project/framework_notes.h"
 #include "engine/runs/explain_run.h"
 #include "engine/runs/exports/json_fields.h"
@@ -94,13 +95,20 @@ void TrainReporter::showProgress(const RunLog& run, const StepRecord& step) {
 void TrainReporter::printSummary() {
     for (const RunLog& run : runs_) {
         if (json_) std::cout << jsonLine(summaryFields(run)) << '\n';
-        printLine(run, fmt::format("Run {} {} after {}, {} skipped, at {:.1f} ms a step. {}", run.info.id,
+        printLine(run, fmt::format("Run {} {} after {}, {} skipped, at {:.1f} ms a step.", run.info.id,
                                    kRunStatuses.of(run.totals.status), counted(run.totals.steps, "step"),
-                                   run.totals.skippedSteps, run.totals.stepMilliseconds,
-                                   describeFramework(run.info.policy.framework)));
+                                   run.totals.skippedSteps, run.totals.stepMilliseconds));
+        const Evidence evidence = evidenceOf(run);
+        if (const std::string divergence = describeDivergence(evidence); !divergence.empty())
+            printLine(run, divergence);
+        const Verdict verdict = judge(evidence);
+        printLine(run, verdict.message);
+        if (verdict.seedsNeeded > 0)
+            printLine(run, fmt::format("For those, put `mantissa sweep --seeds {}` in place of `mantissa train`.",
+                                       verdict.seedsNeeded));
         if (run.totals.status == RunStatus::Stopped)
             printLine(run, fmt::format("To go on, run `mantissa resume {}`.", run.info.id));
-        if (explain(run).cause)
+        if (verdict.safety != Safety::Safe && explain(run).cause)
             printLine(run, fmt::format("For causes and fixes, see `mantissa explain {}`.", run.info.id));
     }
 }

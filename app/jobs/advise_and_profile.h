@@ -10,9 +10,16 @@
 
 namespace mantissa {
 
-/// Finds the layers that must stay in float32 under the project's first variant. `progress` receives a message and the
-/// fraction of the search that is done.
-Advice adviseProject(Project project, const AdviceLimits& limits, const BackendChoice& backend,
+/// The question that the advisor is asked about a project's first variant.
+struct AdviceQuestion {
+    AdviceLimits limits{};
+    /// Whether it is about predictions alone, which need no targets.
+    bool isAboutInference = false;
+    bool asksGlobalPolicy = true;  // See AdviceRequest.
+};
+
+/// `progress` receives a message and the fraction of the time limit that has passed.
+Advice adviseProject(Project project, const AdviceQuestion& question, const BackendChoice& backend,
                      const Cancelled& cancelled, const std::function<void(const std::string&, double)>& progress);
 
 /// Times a training step under each variant, and last under float32. Returns nothing if cancelled.

@@ -7,6 +7,7 @@ namespace mantissa {
 std::string runFingerprint(Project project, const Variant& variant, const std::string& dataDigest) {
     project.variants = {variant};
     project.offsets.clear();
+    project.training.tolerance = kDefaultTolerance;  // A stored run can be judged by any.
     project.description.clear();
     std::string optimizerDigest;
     if (const OptimizerState* const optimizer = project.optimizerState.get()) {

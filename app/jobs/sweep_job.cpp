@@ -4,6 +4,7 @@
 
 #include "app/jobs/run_fingerprint.h"
 #include "engine/data/data_digest.h"
+#include "engine/runs/run_verdict.h"
 
 namespace mantissa {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 /// out of memory or was stopped does not.
 bool isReusable(const RunLog& run) {
     return run.totals.status == RunStatus::Finished ||
-           (run.totals.status == RunStatus::Failed && run.totals.skippedSteps > 0);
+           (run.totals.status == RunStatus::Failed && !evidenceOf(run).failure.empty());
 }
 
 /// Returns the id of a reusable stored run for each [experiment][variant], or 0 where there is none.

@@ -58,8 +58,9 @@ void addScores(const MeasurementWriter& writer, const Comparison& comparison, co
         }));
     const NumberFormatter difference = isAccuracy ? formatPoints : describeMagnitude;
     if (group.scores.size() > 1) writer.add("spread", standardDeviationOf(group.scores), difference);
-    if (group.gap) writer.add("gap", std::abs(group.gap->size), difference);
-    writer.add("verdict", kVerdicts.of(group.verdict));
+    if (group.gap) writer.add("gap", std::abs(group.gap->estimate), difference);
+    writer.add("verdict", kDifferences.of(group.difference()));
+    if (group.verdict) writer.add("safety", kSafeties.of(group.verdict->safety));
 }
 
 void addTrainingStatistics(const MeasurementWriter& writer, const Comparison& comparison, const SeedGroup& group) {

@@ -5,6 +5,7 @@
 
 #include "app/reports/charts.h"
 #include "app/reports/html.h"
+#include "engine/diagnostics/verdict/verdict_message.h"
 #include "engine/io/project/project_json.h"
 #include "engine/runs/comparison/text_tables.h"
 #include "engine/runs/exports/repeat_command.h"
@@ -22,8 +23,10 @@ std::string runLabel(const ReportedRun& run) {
 QString verdictHtml(const Comparison& comparison) {
     QString html;
     for (const SeedGroup& group : comparison.groups) {
-        if (!group.message.empty())
-            html += element("p", group.message, "verdict " + qs(kVerdicts.of(group.verdict)).replace(' ', '-'));
+        if (!group.verdict) continue;
+        html += element("p", group.message, "verdict " + qs(kSafeties.of(group.verdict->safety)));
+        const std::string divergence = describeDivergence(evidenceOf(comparison.firstRunOf(group)));
+        if (!divergence.empty()) html += element("p", divergence, "faint");
     }
     html += element("p", describeFrameworks(comparison), "faint");
     const std::string repeats = describeRepeats(comparison);
@@ -89,7 +92,7 @@ QString causesHtml(const std::vector<ReportedRun>& runs) {
         const EndRecord& totals = run.log().totals;
         html += element("h3", fmt::format("{}: {} of {} skipped", runLabel(run), totals.skippedSteps,
                                           counted(totals.steps, "step")));
-        if (!totals.reason.empty()) html += element("p", "It failed. " + totals.reason, "verdict worse");
+        if (!totals.reason.empty()) html += element("p", "It failed. " + totals.reason, "verdict unsafe");
         TextTable table{{"Cause", "Layer", "Pass", "Skips", "Last at", "The first of them"}};
         for (const auto& [first, count, lastStep] : run.skips) {
             table.push_back({first.finding ? titleOf(first.finding->kind) : "", first.layer, first.passName(),
@@ -143,7 +146,7 @@ QString reproductionHtml(const std::vector<ReportedRun>& runs) {
         html += element("pre", within(runLabel(run), [&] { return commandToRepeat(run, file); }));
         const LaunchSettings launch = run.launch.value_or(LaunchSettings{});
         for (const std::string& caveat : launch.caveats)
-            html += element("p", "That differs from this run " + caveat, "verdict worse");
+            html += element("p", "That differs from this run " + caveat, "verdict unsafe");
     }
     return html;
 }

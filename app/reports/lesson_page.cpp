@@ -27,7 +27,7 @@ QString outcomeHtml(const LessonStep& step, const ActionOutcome& outcome, const 
     const StepConclusion result = checkClaims(step, outcome.measurements);
     QString body = result.text.empty() ? "" : element("p", result.text, "verdict better");
     if (!result.failures.empty())
-        body += element("p", "This time it came out differently. " + joined(result.failures, " "), "verdict worse");
+        body += element("p", "This time it came out differently. " + joined(result.failures, " "), "verdict unsafe");
     if (!outcome.table.empty()) body += tableHtml(outcome.table);
     if (!outcome.runs.empty()) body += plotsHtml(outcome.runs);
     if (outcome.preview) {

@@ -21,10 +21,11 @@ void AdviseController::start() {
     if (const auto error = whyRefused([&] { project.variants = {page_.target()}; }))
         return page_.jobBar().showIdle(asSentence(*error), true);
     page_.clear();
-    page_.jobBar().showProgress(tr("Training float32, once no run is using the processor…"));
-    job_.start([this, project, limits = page_.limits(), backend = backend_()](const Cancelled& cancelled) {
+    page_.jobBar().showProgress(tr("Trying the policy, once no run is using the processor…"));
+    job_.start([this, project, question = AdviceQuestion{page_.limits(), page_.isAboutInference()},
+                backend = backend_()](const Cancelled& cancelled) {
         const Advice advice =
-            adviseProject(project, limits, backend, cancelled, [&](const std::string& message, double fraction) {
+            adviseProject(project, question, backend, cancelled, [&](const std::string& message, double fraction) {
                 job_.post(cancelled, [this, message, fraction] {
                     page_.addCandidateRun(qs(message));
                     page_.jobBar().showProgress(tr("Searching. The bar is the time budget."), fraction);

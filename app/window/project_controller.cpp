@@ -40,7 +40,12 @@ ProjectController::ProjectController(Document& document, EditorState& editor, Pr
             [this](const DataSpec& source) { analysis_.chooseData(source, document_.project().graph.nodes.empty()); });
     connect(pages.data->panel(), &DataPanel::proposed, this, [this] { pages_.show(pages_.model); });
     connect(pages.train, &TrainPage::keepRequested, this, &ProjectController::keepFixedVariant);
-    connect(pages.advise, &AdvisePage::keepRequested, this, &ProjectController::keepVariant);
+    connect(pages.advise, &AdvisePage::keepRequested, this, [this](const Variant& variant, bool widensLosses) {
+        if (widensLosses)
+            Q_EMIT editor_.editRequested(
+                {tr("Compute the Loss in Float32"), [](Project& edited) { widenLosses(edited.training); }});
+        keepVariant(variant);
+    });
 }
 
 void ProjectController::newProject(const DataSpec& source) {

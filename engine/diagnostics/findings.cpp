@@ -1,5 +1,7 @@
 #include "engine/diagnostics/findings.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace mantissa {
@@ -60,6 +62,43 @@ FindingText textFor(FindingKind kind) {
             return {"Moving statistics are ruined",
                     "A skip does not undo the forward pass, so the NaN stays for good: training looks healthy, and "
                     "inference is ruined. Cure the overflow that caused the skip."};
+        case OverflowAhead:
+            return {"An overflow lies ahead",
+                    "The step is an estimate from the growth so far, which may yet level off. Widen the layer, or keep "
+                    "its values small by scaling the targets or normalising."};
+        case VanishingAhead:
+            return {"Values are vanishing",
+                    "The step is an estimate from their fall so far. For gradients, a dynamic loss scale helps. Else "
+                    "widen the layer."};
+        case LowHeadroom:
+            return {"Little headroom",
+                    "Nothing overflowed, but another seed or another row may. Try more seeds, or widen the layer."};
+        case MergedInputs:
+            return {"Distinct inputs merge",
+                    "The model cannot tell apart what the cast has made equal. Give ids an integer dtype, centre other "
+                    "features, or widen the layer."};
+        case SharedOffset:
+            return {"Values share an offset",
+                    "The format spends its bits on the offset, and has too few left for the differences. Widen the "
+                    "layer, or subtract the offset, as by standardising the targets."};
+        case Outlier:
+            return {"Outliers set the scale",
+                    "A few large values decide the tensor's scale, and the rest fall below the format. Use 16-bit "
+                    "operands in this layer, or scales for each block."};
+        case StalledState:
+            return {"A moving average has stopped",
+                    "Each step would move it by less than half the gap to its neighbour. Use a mixed policy, which "
+                    "keeps it in float32."};
+        case FrequentSkips:
+            return {"Many steps are skipped",
+                    "Each skip that lowers the scale costs a batch. Start the scale lower, or let it grow less often."};
+        case RoundingError:
+            return {"The most rounding error",
+                    "Of all the layers, this one adds the most to the distance from float32 on the same weights. Widen "
+                    "it first."};
+        case BackendFault:
+            return {"A back end's own fault",
+                    "The run does not copy it, so its result does not cover that back end. Use a mixed policy."};
         case AttentionScores:
             return {"Elsewhere: attention scores",
                     "The framework ideal keeps scores in float32. One that stores them in the compute format, as Keras "
@@ -96,6 +135,31 @@ std::string adviceOn(const Finding& finding) {
             "the gradients, or scale the data.",
             finding.format->name());
     return textFor(finding.kind).advice;
+}
+
+std::string remedyFor(const Finding& finding, const std::string& layer) {
+    using enum FindingKind;
+    if (finding.kind == BadData) return "Correct that row, or leave it out.";
+    if (finding.kind == FrequentSkips) return "Start the loss scale lower, or let it grow less often.";
+    if (finding.kind == LostUpdates || finding.kind == StalledState || finding.kind == BackendFault ||
+        (finding.kind == UpdateOverflow && finding.wideningMayCure()))
+        return "Use a mixed policy, whose variables are float32.";
+    if (layer.empty() || finding.kind == FallingScale || (finding.format && finding.format->holds(kFloat32)))
+        return "Ask the advisor which layers to widen.";
+    if (finding.kind == GradientUnderflow || finding.kind == BackwardOverflow)
+        return fmt::format("Scale the loss dynamically, or keep {} in float32.", layer);
+    if (finding.kind == Outlier) return fmt::format("Give {} 16-bit operands.", layer);
+    return fmt::format("Keep {} in float32.", layer);
+}
+
+int gravityRankOf(FindingKind kind) {
+    using enum FindingKind;
+    constexpr std::array kGravestFirst{
+        BadData,          ForwardOverflow, UpdateOverflow, NotANumber,     BackwardOverflow, BadWeights,
+        RuinedStatistics, MergedInputs,    Outlier,        SilentOverflow, ValueUnderflow,   GradientUnderflow,
+        LostUpdates,      StalledState,    SharedOffset,   FrequentSkips,  RoundingError,    OverflowAhead,
+        BackendFault,     LowHeadroom,     VanishingAhead, FallingScale};
+    return static_cast<int>(std::ranges::find(kGravestFirst, kind) - kGravestFirst.begin());
 }
 
 std::string describeMagnitude(double value) {

@@ -21,6 +21,19 @@ enum class FindingKind {
     LostUpdates,
     FallingScale,
     RuinedStatistics,
+    // What the ranges foretell.
+    OverflowAhead,
+    VanishingAhead,
+    LowHeadroom,
+    // What explains a run's harm, once it has shown.
+    MergedInputs,
+    SharedOffset,
+    Outlier,
+    StalledState,
+    FrequentSkips,
+    RoundingError,
+    // What one of the framework's back ends would do, though the run does not.
+    BackendFault,
     // What is harmless under the framework ideal, but may fail in a real one.
     AttentionScores,
     LossIntermediate,
@@ -28,7 +41,7 @@ enum class FindingKind {
     PoisonedStatistics,
 };
 
-inline constexpr Names<FindingKind, 17> kFindingKinds{"kind of finding",
+inline constexpr Names<FindingKind, 27> kFindingKinds{"kind of finding",
                                                       {{{FindingKind::ScaleProbing, "scale-probing"},
                                                         {FindingKind::ForwardOverflow, "forward-overflow"},
                                                         {FindingKind::BackwardOverflow, "backward-overflow"},
@@ -42,6 +55,16 @@ inline constexpr Names<FindingKind, 17> kFindingKinds{"kind of finding",
                                                         {FindingKind::LostUpdates, "lost-updates"},
                                                         {FindingKind::FallingScale, "falling-scale"},
                                                         {FindingKind::RuinedStatistics, "ruined-statistics"},
+                                                        {FindingKind::OverflowAhead, "overflow-ahead"},
+                                                        {FindingKind::VanishingAhead, "vanishing-ahead"},
+                                                        {FindingKind::LowHeadroom, "low-headroom"},
+                                                        {FindingKind::MergedInputs, "merged-inputs"},
+                                                        {FindingKind::SharedOffset, "shared-offset"},
+                                                        {FindingKind::Outlier, "outlier"},
+                                                        {FindingKind::StalledState, "stalled-state"},
+                                                        {FindingKind::FrequentSkips, "frequent-skips"},
+                                                        {FindingKind::RoundingError, "rounding-error"},
+                                                        {FindingKind::BackendFault, "backend-fault"},
                                                         {FindingKind::AttentionScores, "attention-scores"},
                                                         {FindingKind::LossIntermediate, "loss-intermediate"},
                                                         {FindingKind::Epsilon, "epsilon"},
@@ -50,6 +73,15 @@ inline constexpr Names<FindingKind, 17> kFindingKinds{"kind of finding",
 constexpr bool explainsASkip(FindingKind kind) {
     return kind <= FindingKind::BadWeights;
 }
+constexpr bool isForecast(FindingKind kind) {
+    return kind == FindingKind::OverflowAhead || kind == FindingKind::VanishingAhead;
+}
+
+/// Whether the finding matters only in a run that is harmed. Such things also go on in healthy runs.
+constexpr bool explainsHarm(FindingKind kind) {
+    return kind >= FindingKind::MergedInputs && kind <= FindingKind::RoundingError;
+}
+
 constexpr bool isPortabilityProblem(FindingKind kind) {
     return kind >= FindingKind::AttentionScores;
 }
@@ -57,8 +89,9 @@ constexpr bool isPortabilityProblem(FindingKind kind) {
 /// The facts behind a message.
 struct Finding {
     FindingKind kind = FindingKind::NotANumber;
-    std::string tensor{};           // Such as "the gradient of its kernel".
-    std::optional<double> value{};  // The value before rounding, or else the fraction that the message gives.
+    std::string tensor{};  // Such as "the gradient of its kernel".
+    /// The value before rounding, a forecast's step, or else the fraction that the message gives.
+    std::optional<double> value{};
     std::optional<Format> format{};
     std::optional<int64_t> row{};  // The row's index in the data source.
 
@@ -86,6 +119,11 @@ struct Cause {
 std::string titleOf(FindingKind kind);
 /// Returns what the finding means, and what to do about it.
 std::string adviceOn(const Finding& finding);
+
+/// Returns the next step for a finding in that layer as one short sentence, such as "Keep norm in float32."
+std::string remedyFor(const Finding& finding, const std::string& layer);
+/// Returns a rank by which to sort findings. The gravest kind has the lowest.
+int gravityRankOf(FindingKind kind);
 
 /// Formats a number as "65,504", or as "3.39e+38" where that would be long.
 std::string describeMagnitude(double value);

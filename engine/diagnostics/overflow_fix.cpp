@@ -1,6 +1,8 @@
 #include "engine/diagnostics/overflow_fix.h"
 
+#include "engine/diagnostics/skip_cause.h"
 #include "engine/model/catalogue.h"
+#include "engine/training/validation.h"
 
 namespace mantissa {
 namespace {
@@ -28,9 +30,30 @@ std::vector<std::string> resetPoisonedStatistics(Weights& state, const Runner& r
     return reset;
 }
 
+/// Returns why the loss of a step that was applied is not finite, or else that of a validation after it. Finite
+/// gradients prove neither: those of an absolute error are only signs.
+std::optional<Cause> findNonFiniteLoss(Trainer& trainer, const Trainer::Snapshot& before, const FixableSkip& skip,
+                                       double loss, const BatchSource* source) {
+    if (!std::isfinite(loss)) {
+        trainer.restore(before);
+        const StepScalars unscaled{.step = static_cast<double>(skip.step)};
+        const Cause inTraining = findCause(trainer.runner(), skip.batch, unscaled);
+        if (!inTraining.layer.empty()) return inTraining;
+        return findCauseInValidation(trainer.runner(), skip.batch)
+            .value_or(Cause{"", StepPass::Forward, "the loss is not finite"});
+    }
+    if (source == nullptr) return std::nullopt;
+    ValidationDetails details;
+    const std::vector<Metric> metrics = validate(trainer, *source, RunControl(), &details);
+    if (metrics.empty() || std::isfinite(metrics.front().value)) return std::nullopt;
+    Cause cause = details.cause.value_or(Cause{"", StepPass::Forward, "its loss is not finite"});
+    cause.message = "in validation, " + cause.message;
+    return cause;
+}
+
 }  // namespace
 
-std::string promoteToFloat32(Trainer& trainer, const FixableSkip& skip, Arena& arena) {
+std::string promoteToFloat32(Trainer& trainer, const FixableSkip& skip, Arena& arena, const BatchSource* source) {
     Trainer::Snapshot start = trainer.snapshot();
     const std::vector<std::string> reset = resetPoisonedStatistics(start.state, trainer.runner());
     Policies policies = trainer.runner().policies();
@@ -53,21 +76,25 @@ std::string promoteToFloat32(Trainer& trainer, const FixableSkip& skip, Arena& a
         copy.undoSkippedStatistics();
         copy.setLossScale(scale);
         const StepResult result = copy.step(skip.batch, skip.step);
-        if (!result.cause) {
+        const std::optional<Cause> fault =
+            result.cause ? result.cause : findNonFiniteLoss(copy, start, skip, result.loss, source);
+        if (!fault) {
             trainer.setPolicies(policies);
             if (!reset.empty()) trainer.restore(start);
             trainer.setLossScale(scale);
             const bool scales = trainer.scaler().mode() != LossScaleMode::Off;
             return fmt::format(
-                "{} took float32{}. The batch of step {} now has finite gradients and a loss of {:.4g}{}{}",
+                "{} took float32{}. The batch of step {} now has finite gradients and a loss of {:.4g}{}{}{}",
                 shortList(widened), scales ? ", and the loss scale " + describeMagnitude(scale) : "", skip.step,
                 result.loss,
+                source != nullptr && source->validationBatches() > 0 ? ", and the validation is finite" : "",
                 stillFails ? "."
                            : ". But it had those already, so the weights or the data have changed since it failed.",
                 reset.empty() ? ""
                               : fmt::format(" Skipped steps had ruined {}, which start afresh.", shortList(reset)));
         }
-        const Cause& cause = *result.cause;
+        const Cause& cause = *fault;
+        if (!result.cause) copy.restore(start);
         if (cause.finding.kind == FindingKind::ScaleProbing && copy.scaler().scale() < scale) {
             scale = copy.scaler().scale();
         } else if (!cause.layer.empty() && cause.finding.format && !cause.finding.format->holds(kFloat32) &&

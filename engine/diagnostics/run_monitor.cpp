@@ -92,6 +92,18 @@ std::vector<EventRecord> RunMonitor::onProbe(int64_t step, const std::vector<Cau
     return events;
 }
 
+std::vector<EventRecord> RunMonitor::onForecast(const RangeForecaster& ranges, int64_t totalSteps) {
+    std::vector<EventRecord> events;
+    for (const std::optional<EventRecord>& event : {ranges.overflow, ranges.vanishing}) {
+        if (!event || !event->finding) continue;
+        const double step = event->finding->value.value_or(0);
+        if (step <= static_cast<double>(totalSteps) && isWithinForecastHorizon(step, event->step) &&
+            isNew(event->finding->kind, ""))
+            events.push_back(*event);
+    }
+    return events;
+}
+
 std::vector<EventRecord> RunMonitor::onValidation(int64_t step, const std::optional<Cause>& cause,
                                                   const BatchSource& source) {
     if (!cause || !isNew(cause->finding.kind, cause->layer)) return {};

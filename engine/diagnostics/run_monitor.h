@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "engine/diagnostics/range_forecast.h"
 #include "engine/training/records.h"
 #include "engine/training/trainer.h"
 
@@ -27,6 +28,8 @@ public:
                                     const BatchSource& source);
     /// Returns the events for a probe's findings. The probed step must have been applied.
     std::vector<EventRecord> onProbe(int64_t step, const std::vector<Cause>& findings);
+    /// Returns the first warning of an overflow, and of a vanishing, that is near and would fall within the run.
+    std::vector<EventRecord> onForecast(const RangeForecaster& ranges, int64_t totalSteps);
     std::vector<EventRecord> onValidation(int64_t step, const std::optional<Cause>& cause, const BatchSource& source);
 
 private:

@@ -58,7 +58,7 @@ ValueRange rangeOfFeatures(const Array& rows) {
     // A column counts as integers if at most a tenth of it is not, since missing cells are filled with the mean.
     for (int64_t i = 0; i < width; ++i) {
         if (10 * nonIntegerCounts[i] <= rows.rows())
-            range.integerFeatureMax = std::max(range.integerFeatureMax, maxMagnitudes[i]);
+            range.integerFeatures.emplace_back(maxMagnitudes[i], rangeOf(rows, i, width).deviation);
     }
     return range;
 }

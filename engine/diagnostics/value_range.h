@@ -18,8 +18,8 @@ struct ValueRange {
     /// Whether every value is an integer.
     bool allIntegers = true;
     int64_t notFinite = 0;
-    /// Where only some columns hold integers, the largest magnitude in those columns.
-    double integerFeatureMax = 0;
+    /// Where only some columns hold integers: the largest magnitude and the deviation of each of those.
+    std::vector<std::pair<double, double>> integerFeatures{};
 
     bool empty() const { return lowest > highest; }
     double magnitude() const { return empty() ? 0 : std::max(-lowest, highest); }
@@ -30,7 +30,7 @@ struct ValueRange {
 /// Returns the statistics of every `stride`th value, starting at `first`.
 ValueRange rangeOf(const Array& array, int64_t first = 0, int64_t stride = 1);
 
-/// As rangeOf(), but also finds integerFeatureMax if the array is [rows, columns].
+/// As rangeOf(), but also finds integerFeatures if the array is [rows, columns].
 ValueRange rangeOfFeatures(const Array& rows);
 
 /// Returns text such as "14,999 to 500,001".

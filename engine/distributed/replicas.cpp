@@ -343,11 +343,20 @@ Evaluation Replicas::evaluate(const Batch& batch, bool withPredictions) {
         weights[i] = shard.weight;
         parts[i] = readEvaluation(result);
         if (withPredictions) parts[i].predictions = result.read(result.plan().predictions.front());
+        for (const TensorId output : result.plan().predictions)
+            parts[i].rowShapes.push_back(withoutBatch(result.plan().program.shape(output)));
+        for (const TensorId mask : result.plan().predictionMasks)
+            parts[i].masks.push_back(mask == kNoTensor ? Array{} : result.read(mask));
     };
     splits ? group_.forEach(parts.size(), evaluatePart) : evaluatePart(0);
     Evaluation whole = weightedMean(parts, weights);
-    for (size_t i = 0; splits && withPredictions && i < parts.size(); ++i)
-        appendRows(whole.predictions, parts[i].predictions);
+    if (parts.size() == 1) return whole;
+    whole.rowShapes = parts.front().rowShapes;
+    whole.masks.resize(whole.rowShapes.size());
+    for (const Evaluation& part : parts) {
+        appendRows(whole.predictions, part.predictions);
+        for (size_t i = 0; i < whole.masks.size(); ++i) appendRows(whole.masks[i], part.masks[i]);
+    }
     return whole;
 }
 

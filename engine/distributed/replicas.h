@@ -13,6 +13,9 @@ struct Evaluation {
     std::vector<math::RowScore> scores;  // By objective.
     double penalty = 0;
     Array predictions{};  // The first objective's predictions, if they were asked for.
+    /// By objective: the shape of one row's predictions, and their mask, whose shape is empty if there is none.
+    std::vector<Shape> rowShapes{};
+    std::vector<Array> masks{};
 };
 
 /// Throws InputError if the task's strategy cannot train under these policies.

@@ -93,7 +93,7 @@ public:
 
 private:
     Format formatFor(Format predictions) const {
-        const bool hasOwn = rules_.computesInOwnDtype && key_.mode != Mode::Baseline;
+        const bool hasOwn = rules_.computesInOwnDtype && !isBaseline(key_.mode);
         return hasOwn ? loss_.format : accumulatorFor(predictions);
     }
 

@@ -58,15 +58,17 @@ public:
         std::vector<TensorId> wanted = hostTensors();
         wanted.insert(wanted.end(), inferenceStates_.begin(), inferenceStates_.end());
         for (const TensorSample& sample : plan_.samples) wanted.push_back(sample.source);
+        for (const ScaledOperand& operand : plan_.scaledOperands) wanted.push_back(operand.after.source);
         if (!watches() && !samples()) mergeTransposes(program_);
         eliminateDeadCode(program_, wanted);
         if (watches()) {
             plan_.probes = addProbes(program_, attribution);
         } else {
             recomputeBatchNorms(program_);
-            if (key_.mode == Mode::Probe) {
+            if (isProbe(key_.mode)) {
                 findNarrowRangeOps();
                 plan_.histograms = addHistograms(program_, attribution, model_.policies);
+                sampleScaledOperands(program_, attribution, plan_.scaledOperands);
             }
             if (samples()) addStridedSamples(program_, plan_.samples);
             fuse();
@@ -83,18 +85,21 @@ public:
 
 private:
     bool differentiates() const {
-        return key_.mode == Mode::Train || key_.mode == Mode::Accumulate || key_.mode == Mode::Watch || samples();
+        return key_.mode != Mode::Infer && key_.mode != Mode::InferAsInTraining && !validates();
     }
-    bool validates() const { return key_.mode == Mode::Evaluate || key_.mode == Mode::WatchValidation; }
+    bool validates() const {
+        return key_.mode == Mode::Evaluate || key_.mode == Mode::WatchValidation ||
+               key_.mode == Mode::ProbeValidation || key_.mode == Mode::BaselineValidation;
+    }
     bool watches() const { return key_.mode == Mode::Watch || key_.mode == Mode::WatchValidation; }
-    bool samples() const { return key_.mode == Mode::Probe || key_.mode == Mode::Baseline; }
+    bool samples() const { return isProbe(key_.mode) || isBaseline(key_.mode); }
 
     /// Replaces each forward operation with the steps in which the framework computes it.
     void decomposeWith(decltype(FrameworkRules::decompose) decompose) {
         if (decompose == nullptr) return;
         for (Instruction& instruction : std::exchange(program_.instructions, {})) {
             program_.origin = instruction.origin;
-            if (!decompose(program_, instruction.operation, watches() || key_.mode == Mode::Probe))
+            if (!decompose(program_, instruction.operation, watches() || isProbe(key_.mode)))
                 program_.emit(std::move(instruction.operation));
         }
     }
@@ -110,7 +115,7 @@ private:
 
     /// Lists the operations that may fail in a framework, although they do not here.
     void findNarrowRangeOps() {
-        if (key_.policies.framework != Framework::Ideal) return;
+        if (key_.policies.framework != Framework::Ideal || validates()) return;
         for (const Instruction& instruction : program_.instructions) {
             const auto* const sdpa = std::get_if<Sdpa>(&instruction.operation);
             const auto* const loss = std::get_if<Loss>(&instruction.operation);
@@ -141,12 +146,19 @@ private:
         lossTensors_.second = program_.tensors().size();
         for (const Objective& objective : task_.objectives) {
             const auto output = std::ranges::find(model_.outputs, objective.output, &NamedTensor::name);
-            if (validates()) plan_.predictions.push_back(output->tensor);
+            if (validates()) addPrediction(output - model_.outputs.begin());
         }
-        for (const NamedTensor& output : model_.outputs) {
-            if (validates() && task_.objectives.empty()) plan_.predictions.push_back(output.tensor);
-        }
+        for (size_t i = 0; i < model_.outputs.size() && validates() && task_.objectives.empty(); ++i) addPrediction(i);
         for (const RegularizationTerm& penalised : model_.penalties) addPenalty(penalised);
+    }
+
+    void addPrediction(size_t output) {
+        const Source& source = task_.graph.outputs[output].source;
+        const auto node = std::ranges::find(task_.graph.nodes, source.node, &Node::name) - task_.graph.nodes.begin();
+        const TensorId tensor = model_.outputs[output].tensor, mask = model_.results[node][source.output].mask;
+        plan_.predictions.push_back(tensor);
+        plan_.predictionMasks.push_back(
+            mask != kNoTensor && program_.shape(mask).size() < program_.shape(tensor).size() ? mask : kNoTensor);
     }
 
     void addPenalty(const RegularizationTerm& penalised) {
@@ -210,6 +222,9 @@ private:
             for (const NamedTensor& gradient : plan_.gradients) tensors.push_back(gradient.tensor);
         }
         tensors.insert(tensors.end(), plan_.predictions.begin(), plan_.predictions.end());
+        for (const TensorId mask : plan_.predictionMasks) {
+            if (mask != kNoTensor) tensors.push_back(mask);
+        }
         std::ranges::copy(probedTensors(), std::back_inserter(tensors));
         return tensors;
     }
@@ -226,6 +241,8 @@ private:
         }
         for (const TensorSample& sample : plan_.samples)
             tensors.insert(tensors.end(), {sample.sampled, sample.sumOfSquares});
+        for (const ScaledOperand& operand : plan_.scaledOperands)
+            tensors.insert(tensors.end(), {operand.before.sampled, operand.after.sampled});
         for (const Instruction& instruction : plan_.narrowRangeOps)
             std::ranges::copy(readsOf(instruction.operation), std::back_inserter(tensors));
         std::erase(tensors, kNoTensor);

@@ -30,7 +30,18 @@ enum class Mode {
     Baseline,
     /// A replay of a validation batch, measured as under Watch.
     WatchValidation,
+    /// A validation batch, measured as under Probe and under Baseline.
+    ProbeValidation,
+    BaselineValidation,
 };
+
+constexpr bool isProbe(Mode mode) {
+    return mode == Mode::Probe || mode == Mode::ProbeValidation;
+}
+
+constexpr bool isBaseline(Mode mode) {
+    return mode == Mode::Baseline || mode == Mode::BaselineValidation;
+}
 
 /// What a plan must know about the arrays that a batch has for one loss.
 struct LossArrays {
@@ -152,15 +163,18 @@ struct Plan {
     std::vector<TensorId> tallies;
     /// Only watch plans have these.
     std::vector<Probe> probes;
-    /// A probe plan has these four. A baseline plan has only the samples.
+    /// A probe plan has these five. A baseline plan has only the samples.
     std::vector<TensorHistogram> histograms;
     std::vector<TensorSample> samples;
     std::vector<ProbedUpdate> probedUpdates;
+    std::vector<ScaledOperand> scaledOperands;
     /// The Sdpa and Loss operations whose format has less range than float32. Their inputs are kept for the host to
     /// read.
     std::vector<Instruction> narrowRangeOps;
     /// In validation, this is the model output that each objective's loss is given.
     std::vector<TensorId> predictions;
+    /// The mask of each of those, or kNoTensor.
+    std::vector<TensorId> predictionMasks;
     /// The host scalar that receives the result of the step's CheckFinite. It lies at the start of the arena with the
     /// scores, the penalties and the tallies, so that one read of summaryBytes() fetches them all.
     TensorId foundInfCopy = kNoTensor;

@@ -12,6 +12,15 @@ inline std::string describeFramework(Framework framework) {
                        framework == Framework::Ideal ? ", which speaks for neither Keras nor PyTorch" : "");
 }
 
+/// Returns the words that say where a verdict holds, such as "in Keras".
+inline std::string describeScope(Framework framework) {
+    switch (framework) {
+        case Framework::Keras: return "in Keras";
+        case Framework::Ideal: break;
+    }
+    return "under the framework ideal, which speaks for neither Keras nor PyTorch";
+}
+
 /// Returns the warning for a variant that is exported to `library`, whose arithmetic it did not follow.
 inline std::string describeUnjudgedExport(Framework framework, const std::string& library) {
     return fmt::format("The variant's framework is {}, so it was not judged under {}'s arithmetic.",

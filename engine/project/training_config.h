@@ -37,6 +37,8 @@ struct RateChange {
     bool operator==(const RateChange&) const = default;
 };
 
+inline constexpr double kDefaultTolerance = 0.02;
+
 struct TrainingConfig {
     ClassConfig optimizer{"Adam"};
     std::vector<RateChange> rateChanges{};
@@ -56,6 +58,10 @@ struct TrainingConfig {
     int64_t probeEvery = 0;
     Strategy strategy = Strategy::Mirrored;
     Transport transport = Transport::Float32;
+    /// The harm that still counts as safe, as a fraction of float32's loss.
+    double tolerance = kDefaultTolerance;
+    /// The fraction of the steps for which a nudged twin trains too. If it is empty, the experiment chooses.
+    std::optional<double> nudgedTwin{};
 
     int64_t totalSteps(int64_t stepsPerEpoch) const;
 

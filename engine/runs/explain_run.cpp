@@ -9,7 +9,7 @@ bool isScaleProbing(const EventRecord& event) {
     return event.finding && event.finding->kind == FindingKind::ScaleProbing;
 }
 
-std::string summariseSkips(const RunLog& run, const std::vector<EventRecord>& skips, bool hasFindings) {
+std::string summariseSkips(const RunLog& run, const std::vector<EventRecord>& skips) {
     const int64_t probing = std::ranges::count_if(skips, isScaleProbing);
     std::string summary = skips.empty()
                               ? "No step was skipped."
@@ -26,10 +26,9 @@ std::string summariseSkips(const RunLog& run, const std::vector<EventRecord>& sk
     const auto isOfGoodStep = [&](const ProbeRecord& probe) {
         return std::ranges::count(skips, probe.step, &EventRecord::step) == 0;
     };
-    const int64_t probes = std::ranges::count_if(run.probes, isOfGoodStep);
-    if (probes == 0)
+    if (std::ranges::none_of(run.probes, isOfGoodStep))
         return summary + " No step that was applied was probed, so silent trouble would not have been seen.";
-    return hasFindings ? summary : fmt::format("{} Nothing silent showed in {}.", summary, counted(probes, "probe"));
+    return summary;
 }
 
 EventRecord causeAt(const RunLog& run, const std::vector<EventRecord>& skips, int64_t step) {
@@ -59,20 +58,27 @@ std::optional<Variant> fixedVariant(const RunLog& run, LossScaleSettings lossSca
     return Variant{run.info.variant + " fixed", *change->policies, lossScale};
 }
 
-Explanation explain(const RunLog& run, std::optional<int64_t> step) {
-    Explanation explanation;
+Explanation explain(const RunLog& run, std::optional<int64_t> step, std::optional<double> tolerance) {
+    Explanation explanation{verdictOn(run, tolerance)};
+    explanation.findings = explanation.verdict.findings;
+    const auto isListed = [&](const EventRecord& event) {
+        return std::ranges::any_of(explanation.findings, [&](const EventRecord& listed) {
+            return listed.layer == event.layer && listed.finding && event.finding &&
+                   listed.finding->kind == event.finding->kind;
+        });
+    };
     std::vector<EventRecord> skips;
     for (const EventRecord& event : run.events) {
         if (event.isSkip()) {
             skips.push_back(event);
-        } else if (event.finding) {
+        } else if (event.finding && explanation.verdict.safety != Safety::Safe && !isListed(event)) {
             explanation.findings.push_back(event);
         }
     }
-    explanation.summary = summariseSkips(run, skips, !explanation.findings.empty());
+    explanation.summary = summariseSkips(run, skips);
     const auto realSkip = std::ranges::find_if_not(skips, isScaleProbing);
     const auto silent = std::ranges::find_if(explanation.findings, [](const EventRecord& event) {
-        return event.finding && !isPortabilityProblem(event.finding->kind);
+        return event.finding && !event.isSkip() && !isPortabilityProblem(event.finding->kind);
     });
     if (step) {
         explanation.cause = causeAt(run, skips, *step);

@@ -20,6 +20,11 @@ public:
         return batch;
     }
 
+    /// Waits until no batch is being loaded, so that the caller may ask the source for other training batches.
+    void waitUntilIdle() const {
+        if (pending_.valid()) pending_.wait();
+    }
+
 private:
     void prefetch() {
         constexpr double kQuickMilliseconds = 0.5;

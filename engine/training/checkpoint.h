@@ -3,6 +3,7 @@
 #include "engine/diagnostics/overflow_fix.h"
 #include "engine/diagnostics/probes/probe_schedule.h"
 #include "engine/diagnostics/run_monitor.h"
+#include "engine/diagnostics/verdict/evidence_log.h"
 #include "engine/training/early_stopping.h"
 
 namespace mantissa {
@@ -14,12 +15,13 @@ struct RunProgress {
     /// Every policy that a layer has had, by the policy's name. It is updated at each change.
     LayerPolicies policiesUsed{};
     std::string nonFiniteLossCause{};  // Why the last loss was not finite, if it was not.
-    bool validationIsNan = false;
+    bool validationIsNotFinite = false;
     bool awaitsProbe = false;
     RunMonitor monitor{};
     /// The highest loss scale at any skip since the last fix, leaving out the skips by which dynamic scaling probes.
     std::optional<double> healthyScale{};
     std::map<std::string, FixableSkip> fixableSkips{};  // The latest one in each layer, by the layer's name.
+    EvidenceLog evidence{};
 
     bool active() const { return totals.status == RunStatus::Running; }
 };
@@ -32,6 +34,7 @@ struct Checkpoint {
     TrainerSnapshot trainer{};
     /// Null if the experiment has no twin, or the twin has failed.
     std::shared_ptr<const TrainerSnapshot> twin{};
+    std::shared_ptr<const TrainerSnapshot> nudgedTwin{};  // Null unless it is still training.
     EarlyStopping::State stopping{};
     ProbeSchedule::State probes{};
 

@@ -16,13 +16,19 @@ void Checkpointer::save(const std::vector<size_t>& variants, const RecordSink& s
     constexpr double kMaxFractionOfTime = 0.01;
     if (!rule_ || variants.empty()) return;
     const double start = nowInMilliseconds();
-    const auto twin =
-        group_.twin.isTraining() ? std::make_shared<const TrainerSnapshot>(group_.twin.trainer->snapshot()) : nullptr;
+    const auto snapshotOf = [](const Twin& each) {
+        return each.isTraining() ? std::make_shared<const TrainerSnapshot>(each.trainer->snapshot()) : nullptr;
+    };
+    const auto twin = snapshotOf(group_.twin), nudged = snapshotOf(group_.nudged);
     Checkpoints all;
     for (const size_t variant : variants) {
         const LiveRun& run = group_.runs[variant];
-        Checkpoint checkpoint{static_cast<const RunProgress&>(run), run.trainer->runner().policies(),
-                              group_.learningRate, run.trainer->snapshot(), twin};
+        Checkpoint checkpoint{static_cast<const RunProgress&>(run),
+                              run.trainer->runner().policies(),
+                              group_.learningRate,
+                              run.trainer->snapshot(),
+                              twin,
+                              nudged};
         for (auto& entry : checkpoint.progress.fixableSkips) entry.second.batch = {};
         if (run.stopping) checkpoint.stopping = run.stopping->state();
         if (probes_) checkpoint.probes = probes_->state();
@@ -47,6 +53,7 @@ void Checkpointer::restore(const std::vector<Checkpoint>& checkpoints, BatchSour
             run.trainer->setLossScale(run.trainer->scaler().settings().initial);
         static_cast<RunProgress&>(run) = checkpoint.progress;
         run.totals.status = RunStatus::Running;
+        run.totals.evidence.reset();
         for (auto& [layer, skip] : run.fixableSkips) skip.batch = source.training(skip.step);
         if (run.stopping) run.stopping->restore(checkpoint.stopping);
     }
@@ -56,6 +63,11 @@ void Checkpointer::restore(const std::vector<Checkpoint>& checkpoints, BatchSour
     if (twin.isTraining()) {
         within("the twin", [&] { twin.trainer->requireFits(*first.twin); });
         twin.trainer->restore(*first.twin);
+    }
+    if (!first.nudgedTwin || first.step() >= group_.nudgedUntil) group_.nudged = {};
+    if (group_.nudged.exists()) {
+        within("the nudged twin", [&] { group_.nudged.trainer->requireFits(*first.nudgedTwin); });
+        group_.nudged.trainer->restore(*first.nudgedTwin);
     }
     group_.restoreLearningRate(first.learningRate);
     if (probes_) probes_->restore(first.probes);

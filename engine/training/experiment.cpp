@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/training/batch_prefetcher.h"
+#include "engine/training/nudged_twin.h"
 #include "engine/training/overflow_recovery.h"
 #include "engine/training/validation.h"
 
@@ -19,8 +20,8 @@ std::string failureAtEnd(const LiveRun& run) {
         return fmt::format("At the end of the run, {}.", cause->message);
     if (run.trainer->iterations() == 0 && !run.nonFiniteLossCause.empty())
         return fmt::format("Every step was skipped, and the loss is not finite: {}.", run.nonFiniteLossCause);
-    if (!run.validationIsNan) return "";
-    return "The last validation loss is NaN. Look for NaN in its data, or an overflow in inference.";
+    if (!run.validationIsNotFinite) return "";
+    return "The last validation loss is not finite. Look for NaN in its data, or an overflow in inference.";
 }
 
 /// Broadcasts rank 0's values, so that all workers decide alike. Returns false if any was stopped while validating.
@@ -43,7 +44,9 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
       changes_(setup.changes),
       queue_(backend, setup.stepsPerExecution, !workers_.synchronizesOnHost()),
       prober_(group_),
-      checkpointer_(setup.checkpoints, group_, prober_.schedule()) {
+      checkpointer_(setup.checkpoints, group_, prober_.schedule()),
+      assessor_(group_, source, arena_, setup.training.tolerance, totalSteps_),
+      probes_(setup.probes) {
     Task task = makeTask(setup.graph, setup.training);
     task.replicas *= static_cast<int64_t>(workers_.workerCount());
     if (task.strategy == Strategy::CentralStorage && workers_.workerCount() > 1)
@@ -59,12 +62,7 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
         group_.runs.emplace_back(std::make_unique<Trainer>(task, variant, rate, start, arena_, &workers_), backend,
                                  stopping);
     }
-    if (setup.twin) {
-        Variant twin{"twin"};
-        if (!setup.variants.empty()) twin.policies.framework = setup.variants.front().policies.framework;
-        group_.twin.trainer =
-            std::make_unique<Trainer>(withoutDeclaredDtypes(task), twin, rate, start, arena_, &workers_);
-    }
+    if (setup.twin) addTwins(setup, withoutDeclaredDtypes(task), rate, start);
     if (setup.optimizerState != nullptr) {
         for (Trainer* each : group_.trainers()) each->loadOptimizerState(*setup.optimizerState);
     }
@@ -74,7 +72,19 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
     for (const auto& entry : changes_) {
         for (const auto& changed : entry.second.policies) checkStrategy(task, changed.second);
     }
-    if (setup.probes) prober_.enable(totalSteps_, setup.training.probeEvery, first.rows);
+    if (setup.probes) prober_.enable(totalSteps_, setup.training.probeEvery, first.rows, setup.timedProbes);
+    assessor_.setFirstBatch(first);
+}
+
+void Experiment::addTwins(const Setup& setup, const Task& task, const LearningRate& rate, const Weights& start) {
+    Variant twin{"twin"};
+    if (!setup.variants.empty()) twin.policies.framework = setup.variants.front().policies.framework;
+    group_.twin.trainer = std::make_unique<Trainer>(task, twin, rate, start, arena_, &workers_);
+    group_.nudgedUntil = countNudgedSteps(setup.training, totalSteps_, start);
+    if (group_.nudgedUntil == 0) return;
+    const Weights nudged = nudgeWeights(start, group_.twin.trainer->runner().variables(), task.seed);
+    group_.nudged.trainer = std::make_unique<Trainer>(task, twin, rate, nudged, arena_, &workers_);
+    group_.drift.emplace(arena_.backend());
 }
 
 void Experiment::resumeFromOverflow(const OverflowSnapshot& snapshot, int64_t skips) {
@@ -92,7 +102,13 @@ std::vector<NamedArray> Experiment::twinWeights() const {
     return group_.twin.exists() ? group_.twin.trainer->runner().weights() : std::vector<NamedArray>{};
 }
 
-void Experiment::run(RunControl& control, const RecordSink& sink) {
+void Experiment::run(RunControl& control, const RecordSink& output) {
+    const RecordSink sink = [&](const Record& record) {
+        EvidenceLog& evidence = group_.runs[record.variant].evidence;
+        if (const auto* const step = std::get_if<StepRecord>(&record.body)) evidence.add(*step);
+        if (const auto* const event = std::get_if<EventRecord>(&record.body)) evidence.add(*event);
+        output(record);
+    };
     const auto jobLock = acquireJobLock([&] { return control.stopRequested(); });
     std::string failure;
     try {
@@ -100,6 +116,7 @@ void Experiment::run(RunControl& control, const RecordSink& sink) {
     } catch (const std::exception& error) {
         failure = describeFailure(error);
     }
+    batches_.reset();
     for (const size_t variant : group_.activeVariants()) {
         if (failure.empty() && group_.runs[variant].lastValidatedStep == totalSteps_) complete(variant, sink);
     }
@@ -119,7 +136,8 @@ void Experiment::trainLoop(RunControl& control, const RecordSink& sink) {
     checkpointer_.startTimer();
     if (skipToFix_) {
         const FixableSkip& skip = *skipToFix_;
-        within("Widening does not help", [&] { sink({0, fixRun(group_.runs[0], skip, skip.step - 1, arena_)}); });
+        within("Widening does not help",
+               [&] { sink({0, fixRun(group_.runs[0], skip, skip.step - 1, source_, arena_)}); });
         queue_.pushUnlaunched({skip.step, skip.batch});
         drainAll(sink);
     }
@@ -127,7 +145,7 @@ void Experiment::trainLoop(RunControl& control, const RecordSink& sink) {
     // Without this checkpoint, a fixed run that was killed could not be brought back to this step.
     if (skipToFix_) checkpointer_.save(group_.activeVariants(), sink);
 
-    BatchPrefetcher batches(source_, resumedAt_ + 1);
+    BatchPrefetcher& batches = batches_.emplace(source_, resumedAt_ + 1);
     for (int64_t number = resumedAt_ + 1; number <= totalSteps_ && group_.isAnyActive(); ++number) {
         const auto applyNow = [&](const RunChange& change) { apply(change, number - 1, sink); };
         if (workers_.any(!control.awaitStep(number - 1, [&] { drainAll(sink); }, applyNow))) return drainAll(sink);
@@ -137,6 +155,10 @@ void Experiment::trainLoop(RunControl& control, const RecordSink& sink) {
         }
         if (queue_.size() == 0) queue_.restartClock();
         takeStep(number, batches.next(number < totalSteps_), sink);
+        if (number == group_.nudgedUntil && number < totalSteps_) {
+            drainAll(sink);
+            group_.nudged = {};
+        }
         endEpochIfDue(number);
         if (number == totalSteps_ || !checkpointer_.isDue(number, workers_)) continue;
         drainAll(sink);
@@ -148,7 +170,8 @@ void Experiment::trainLoop(RunControl& control, const RecordSink& sink) {
 
 void Experiment::takeStep(int64_t number, Batch batch, const RecordSink& sink) {
     if (prober_.needsLastResult()) drainAll(sink);
-    if (!prober_.isDue(number, batch, std::ssize(queue_))) {
+    const bool isProbed = prober_.isDue(number, batch, std::ssize(queue_));
+    if (!isProbed && !(group_.twin.isTraining() && Assessor::comparesAnswersAfter(number))) {
         queue_.push(number, std::move(batch), group_);
         return drain(queue_.countDue(), sink);
     }
@@ -157,7 +180,11 @@ void Experiment::takeStep(int64_t number, Batch batch, const RecordSink& sink) {
         queue_.pushUnlaunched(std::move(step));
         drainAll(sink);
     };
-    prober_.probeStep({number, std::move(batch)}, takeAlone, sink);
+    if (isProbed) {
+        prober_.probeStep({number, std::move(batch)}, takeAlone, sink);
+    } else {
+        takeAlone({number, std::move(batch)});
+    }
     queue_.restartClock();
 }
 
@@ -169,6 +196,7 @@ void Experiment::drain(size_t count, const RecordSink& sink) {
 
 void Experiment::finishStep(const PendingStep& step, double startedAt, const RecordSink& sink) {
     const auto twinLoss = group_.twin.exists() ? std::optional(finishTwinStep(step, sink)) : std::nullopt;
+    const std::optional<double> drift = finishNudgedStep(group_, step);
     std::map<size_t, std::pair<StepRecord, StepResult>> results;
     for (const size_t variant : group_.activeVariants()) {
         LiveRun& run = group_.runs[variant];
@@ -181,7 +209,9 @@ void Experiment::finishStep(const PendingStep& step, double startedAt, const Rec
     bool isAnySkipped = false;
     for (auto& [variant, both] : results) {
         auto& [record, result] = both;
-        if (group_.hasTwin(variant)) record.twinLoss = twinLoss;
+        if (group_.hasTwin(variant)) std::tie(record.twinLoss, record.drift) = std::pair(twinLoss, drift);
+        if (group_.isTwinTraining(variant) && Assessor::comparesAnswersAfter(step.number))
+            assessor_.compareAnswers(variant, record);
         record.milliseconds = milliseconds;
         isAnySkipped |= record.skipped;
         reportStep(variant, step, record, result, sink);
@@ -255,7 +285,9 @@ RunChange Experiment::plannedChange(int64_t stepsTaken) const {
 void Experiment::apply(const RunChange& change, int64_t stepsTaken, const RecordSink& sink) {
     if (change.learningRate) {
         group_.learningRate = change.learningRate;
-        if (group_.twin.exists()) group_.twin.trainer->setLearningRate(LearningRate(*change.learningRate));
+        for (const Twin* twin : {&group_.twin, &group_.nudged}) {
+            if (twin->exists()) twin->trainer->setLearningRate(LearningRate(*change.learningRate));
+        }
     }
     const BackendInfo backend = arena_.backend().info();
     for (const size_t variant : group_.activeVariants()) {
@@ -269,7 +301,7 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
             if (!change.layersToFix.contains(variant)) continue;
             const std::string& layer = change.layersToFix.at(variant);
             if (!run.fixableSkips.contains(layer)) refuse("nothing has overflowed in {} since the last fix.", layer);
-            sink({variant, fixRun(run, run.fixableSkips.at(layer), stepsTaken, arena_)});
+            sink({variant, fixRun(run, run.fixableSkips.at(layer), stepsTaken, source_, arena_)});
         } catch (const InputError& error) {
             sink({variant,
                   EventRecord::notice(stepsTaken, fmt::format("After step {}, the policy could not be changed: {}",
@@ -281,30 +313,29 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
 void Experiment::endEpoch(int64_t number, const RunControl& control, const RecordSink& sink) {
     const auto isDue = [number](const LiveRun& run) { return run.active() && run.lastValidatedStep != number; };
     if (std::ranges::none_of(group_.runs, isDue)) return;
-    ValidationDetails twinDetails;
-    const std::vector<Metric> twinMetrics = group_.twin.isTraining()
-                                                ? validate(*group_.twin.trainer, source_, control, &twinDetails)
-                                                : std::vector<Metric>{};
+    const Assessor::Validated twin = assessor_.validateTwin(control);
     for (size_t i = 0; i < group_.runs.size(); ++i) {
         LiveRun& run = group_.runs[i];
         if (!isDue(run)) continue;
-        ValidationDetails details;
-        if (group_.hasTwin(i)) details.predictions.twin = twinDetails.predictions.own;
-        ValidationRecord record{number, validate(*run.trainer, source_, control, &details)};
-        if (!broadcastMetrics(record.metrics, workers_, source_.validationBatches() > 0)) return;
+        Assessor::Validated own;
+        if (group_.hasTwin(i)) own.details.predictions.twin = twin.details.predictions.own;
+        own.metrics = validate(*run.trainer, source_, control, &own.details);
+        if (!broadcastMetrics(own.metrics, workers_, source_.validationBatches() > 0)) return;
+        assessor_.addValidation(i, number, own, twin);
+        ValidationRecord record{number, own.metrics};
         run.lastValidatedStep = number;
-        run.predictions = std::move(details.predictions);
-        for (size_t m = 0; m < twinMetrics.size() && group_.hasTwin(i); ++m)
-            record.metrics[m].twin = twinMetrics[m].value;
-
+        run.predictions = std::move(own.details.predictions);
+        for (size_t m = 0; m < twin.metrics.size() && group_.hasTwin(i); ++m)
+            record.metrics[m].twin = twin.metrics[m].value;
         EarlyStopping::Decision decision;
         if (run.stopping && number > 0) {
             const int64_t epoch = (number - 1) / source_.stepsPerEpoch() + 1;
             decision = run.stopping->onEpochEnd(epoch, number == totalSteps_, *run.trainer, record.metrics);
         }
-        run.validationIsNan = !record.metrics.empty() && std::isnan(record.metrics.front().value);
+        run.hasRestoredBest = decision.restoredBest;
+        run.validationIsNotFinite = !record.metrics.empty() && !std::isfinite(record.metrics.front().value);
         if (!record.metrics.empty()) sink({i, record});
-        for (const EventRecord& event : run.monitor.onValidation(number, details.cause, source_)) sink({i, event});
+        for (const EventRecord& event : run.monitor.onValidation(number, own.details.cause, source_)) sink({i, event});
         if (!decision.message.empty()) sink({i, EventRecord::notice(number, decision.message)});
         // As in Keras's fit(), the last validation sees the weights before their averages replace them.
         if ((decision.stops || number == totalSteps_) && !decision.restoredBest) run.trainer->adoptAverages();
@@ -314,8 +345,19 @@ void Experiment::endEpoch(int64_t number, const RunControl& control, const Recor
 }
 
 void Experiment::complete(size_t variant, const RecordSink& sink) {
-    const std::string failure = failureAtEnd(group_.runs[variant]);
-    end({variant}, failure.empty() ? RunStatus::Finished : RunStatus::Failed, failure, sink);
+    if (const std::string failure = failureAtEnd(group_.runs[variant]); !failure.empty())
+        return end({variant}, RunStatus::Failed, failure, sink);
+    if (batches_) batches_->waitUntilIdle();
+    std::vector<EventRecord> events;
+    try {
+        events = assessor_.assess(variant, probes_);
+    } catch (const std::exception& error) {
+        // It needs more memory than a step does, and is not worth losing the trained weights for.
+        events = {EventRecord::notice(group_.runs[variant].totals.steps,
+                                      "The last measurements for the verdict failed: " + describeFailure(error))};
+    }
+    for (const EventRecord& event : events) sink({variant, event});
+    end({variant}, RunStatus::Finished, "", sink);
 }
 
 void Experiment::end(const std::vector<size_t>& variants, RunStatus status, const std::string& reason,
@@ -325,6 +367,9 @@ void Experiment::end(const std::vector<size_t>& variants, RunStatus status, cons
         EndRecord& totals = run.totals;
         totals.status = status;
         totals.reason = reason;
+        Evidence evidence = assessor_.evidenceOf(variant, status == RunStatus::Finished);
+        if (isBetweenSteps) evidence.failure = reason;
+        totals.evidence = std::make_shared<const Evidence>(std::move(evidence));
         if (!queue_.stepMilliseconds().empty()) totals.stepMilliseconds = queue_.stepMilliseconds().value();
         if (!run.milliseconds.empty()) totals.ownMilliseconds = run.milliseconds.value();
         if (queue_.runsAhead() && group_.trainers().size() == 1) totals.ownMilliseconds = totals.stepMilliseconds;

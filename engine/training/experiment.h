@@ -1,5 +1,7 @@
 #pragma once
 
+#include "engine/training/assessor.h"
+#include "engine/training/batch_prefetcher.h"
 #include "engine/training/checkpointer.h"
 #include "engine/training/prober.h"
 #include "engine/training/run_changes.h"
@@ -24,6 +26,8 @@ public:
         std::optional<CheckpointRule> checkpoints{};
         /// Without a group, replicas take turns on the one back end.
         ReplicaGroup* group = nullptr;
+        /// Whether more steps are probed as time allows. Without that, a run's findings are the same every time.
+        bool timedProbes = true;
     };
 
     /// Throws InputError for anything that would stop the first step.
@@ -39,7 +43,7 @@ public:
 
     /// Trains on the calling thread until every variant has had its EndRecord. Call it once. A worker that fails
     /// then throws, since the other workers would wait for it.
-    void run(RunControl& control, const RecordSink& sink);
+    void run(RunControl& control, const RecordSink& output);
 
     int64_t totalSteps() const { return totalSteps_; }
     const Trainer& trainer(size_t variant) const { return *group_.runs[variant].trainer; }
@@ -51,6 +55,7 @@ public:
     std::optional<double> learningRate() const { return group_.learningRate; }
 
 private:
+    void addTwins(const Setup& setup, const Task& task, const LearningRate& rate, const Weights& start);
     void trainLoop(RunControl& control, const RecordSink& sink);
     void takeStep(int64_t number, Batch batch, const RecordSink& sink);
     /// Finishes and records the oldest `count` steps of the queue.
@@ -88,6 +93,9 @@ private:
     StepQueue queue_;
     Prober prober_;
     Checkpointer checkpointer_;
+    Assessor assessor_;
+    bool probes_;
+    std::optional<BatchPrefetcher> batches_;
 };
 
 }  // namespace mantissa

@@ -53,14 +53,15 @@ FixableSkip restoreOverflowSnapshot(RunGroup& group, const OverflowSnapshot& sna
     } else {
         group.twin.trainer.reset();
     }
+    group.nudged = {};
     group.restoreLearningRate(snapshot.learningRate);
     return {snapshot.step, snapshot.layer, source.training(snapshot.step), snapshot.trainer.scaler.scale};
 }
 
-EventRecord fixRun(LiveRun& run, const FixableSkip& skip, int64_t stepsTaken, Arena& arena) {
+EventRecord fixRun(LiveRun& run, const FixableSkip& skip, int64_t stepsTaken, const BatchSource& source, Arena& arena) {
     const BackendInfo backend = arena.backend().info();
     run.noteArithmetic(backend);  // The formats that the fix replaces stay in the list.
-    const std::string done = promoteToFloat32(*run.trainer, skip, arena);
+    const std::string done = promoteToFloat32(*run.trainer, skip, arena, &source);
     Change change{.policies = run.trainer->runner().policies()};
     if (run.trainer->scaler().mode() != LossScaleMode::Off) change.lossScale = run.trainer->scaler().scale();
     EventRecord event{.type = EventType::Fix,

@@ -20,7 +20,8 @@ std::shared_ptr<const OverflowSnapshot> snapshotAtSkip(const RunGroup& group, si
 FixableSkip restoreOverflowSnapshot(RunGroup& group, const OverflowSnapshot& snapshot, int64_t skips,
                                     BatchSource& source);
 
-/// Promotes layers until the skipped batch is finite, and returns the event that says so. Throws InputError.
-EventRecord fixRun(LiveRun& run, const FixableSkip& skip, int64_t stepsTaken, Arena& arena);
+/// Promotes layers until the skipped batch and the validation are finite, and returns the event that says so. Throws
+/// InputError.
+EventRecord fixRun(LiveRun& run, const FixableSkip& skip, int64_t stepsTaken, const BatchSource& source, Arena& arena);
 
 }  // namespace mantissa

@@ -5,15 +5,20 @@
 
 namespace mantissa {
 
-void Prober::enable(int64_t totalSteps, int64_t every, int64_t batchRows) {
+void Prober::enable(int64_t totalSteps, int64_t every, int64_t batchRows, bool isTimed) {
     schedule_.emplace(totalSteps, every);
+    totalSteps_ = totalSteps;
     batchRows_ = batchRows;
+    isTimed_ = isTimed;
 }
 
 bool Prober::isDue(int64_t number, const Batch& batch, int64_t queuedSteps) {
     if (!schedule_ || (batch.rows != batchRows_ && !schedule_->isFirst())) return false;
-    const bool isScheduled = schedule_->isDue(number);
-    for (LiveRun& run : group_.runs) run.awaitsProbe |= isScheduled;
+    const bool isScheduled = (isTimed_ || !schedule_->state().sawAGoodStep) && schedule_->isDue(number);
+    for (LiveRun& run : group_.runs) {
+        run.awaitsProbe |= isScheduled || (number >= run.evidence.ranges.nextProbe && !schedule_->hasFixedInterval() &&
+                                           hasNarrowRange(run.trainer->runner().layerPolicies()));
+    }
     // Under gradient accumulation, a probe waits for the next step that updates the weights.
     return std::ranges::any_of(group_.runs, [&](const LiveRun& run) {
         return run.active() && run.awaitsProbe && run.trainer->updatesNext(queuedSteps);
@@ -69,14 +74,18 @@ std::optional<ProbeResult> Prober::tryProbe(size_t variant, const PendingStep& s
 }
 
 void Prober::report(size_t variant, ProbeRecord record, const RecordSink& sink) {
-    if (LiveRun& run = group_.runs[variant]; group_.isTwinTraining(variant)) {
+    LiveRun& run = group_.runs[variant];
+    if (group_.isTwinTraining(variant)) {
         const std::map<std::string, double> divergences =
             run.divergence.byLayer(run.trainer->runner(), group_.twin.trainer->runner());
         for (LayerStatistics& layer : record.layers) {
             if (divergences.contains(layer.layer)) layer.divergence = divergences.at(layer.layer);
         }
     }
+    run.evidence.add(record, run.trainer->scaler().mode() == LossScaleMode::Dynamic);
     sink({variant, std::move(record)});
+    if (!run.active()) return;
+    for (const EventRecord& event : run.monitor.onForecast(run.evidence.ranges, totalSteps_)) sink({variant, event});
 }
 
 }  // namespace mantissa

@@ -10,7 +10,8 @@ public:
     explicit Prober(RunGroup& group) : group_(group) {}
 
     /// Turns probes on. `every` is their interval, or 0 for the schedule to choose. `batchRows` is a full batch's size.
-    void enable(int64_t totalSteps, int64_t every, int64_t batchRows);
+    /// Unless `isTimed`, only the first steps and those that a RangeForecaster asks for are probed.
+    void enable(int64_t totalSteps, int64_t every, int64_t batchRows, bool isTimed);
     /// Empty if probes are off, or have been given up after a failure.
     std::optional<ProbeSchedule>& schedule() { return schedule_; }
 
@@ -33,7 +34,8 @@ private:
 
     RunGroup& group_;
     std::optional<ProbeSchedule> schedule_;
-    int64_t batchRows_ = 0;
+    int64_t totalSteps_ = 0, batchRows_ = 0;
+    bool isTimed_ = true;
 };
 
 }  // namespace mantissa

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "engine/diagnostics/probes/probe_record.h"
+#include "engine/diagnostics/verdict/evidence.h"
 #include "engine/training/events.h"
 #include "engine/training/metrics.h"
 #include "engine/training/overflow_snapshot.h"
@@ -25,6 +26,11 @@ struct StepRecord {
     /// The fraction of non-zero updates that changed nothing. Empty unless variables narrower than float32 were
     /// updated.
     std::optional<double> lostUpdates{};
+    /// The nudged twin's divergence from the twin, while it trains. It is what chance alone gives.
+    std::optional<double> drift{};
+    /// Now and then, the answers for a fixed batch against the twin's. A classifier has the fraction that agree, and
+    /// its `answerError` is their KL divergence. Any other model has only that, as a relative error.
+    std::optional<double> agreement{}, answerError{};
 };
 
 struct ValidationRecord {
@@ -60,7 +66,8 @@ struct EndRecord {
     std::string reason{};         // Why it failed.
     /// The median durations of this variant's steps alone, and of the twin's. Empty if they were queued together.
     std::optional<double> ownMilliseconds{}, twinMilliseconds{};
-    std::optional<double> probeTimeFraction{};  // The fraction of the experiment's time that probes took.
+    std::optional<double> probeTimeFraction{};   // The fraction of the experiment's time that probes took.
+    std::shared_ptr<const Evidence> evidence{};  // Null for a run of the first release.
 };
 
 struct Checkpoint;

@@ -29,6 +29,7 @@ std::vector<Trainer*> RunGroup::trainers() const {
     std::vector<Trainer*> all(runs.size());
     std::ranges::transform(runs, all.begin(), [](const LiveRun& run) { return run.trainer.get(); });
     if (twin.exists()) all.push_back(twin.trainer.get());
+    if (nudged.exists()) all.push_back(nudged.trainer.get());
     return all;
 }
 

@@ -21,6 +21,7 @@ struct LiveRun : RunProgress {
     std::optional<EarlyStopping> stopping{};
     PredictionsRecord predictions{};
     RunningMedian milliseconds{};
+    bool hasRestoredBest = false;  // Whether early stopping has put an earlier epoch's weights back.
 
     /// Adds the layers' present policies to those that the run has used, and returns how the device runs them all.
     Arithmetic noteArithmetic(const BackendInfo& backend);
@@ -42,15 +43,21 @@ struct Twin {
 struct RunGroup {
     std::vector<LiveRun> runs{};  // By variant.
     Twin twin{};
+    /// A second twin, whose weights start one unit in the last place away. Its divergence from the first is what chance
+    /// does to float32. It is dropped after step `nudgedUntil`.
+    Twin nudged{};
+    int64_t nudgedUntil = 0;
+    std::optional<DivergenceMeter> drift{};
     /// The learning rate that the user has set in place of the schedule, if any.
     std::optional<double> learningRate{};
 
     /// Whether there is a twin of the variant's own framework. No other is a fair baseline.
     bool hasTwin(size_t variant) const;
     bool isTwinTraining(size_t variant) const { return hasTwin(variant) && twin.isTraining(); }
+    bool nudgesAt(int64_t step) const { return step <= nudgedUntil && nudged.isTraining() && twin.isTraining(); }
     bool isAnyActive() const;
     std::vector<size_t> activeVariants() const;
-    /// Returns the trainer of each variant, and then the twin's.
+    /// Returns the trainer of each variant, and then the twins'.
     std::vector<Trainer*> trainers() const;
     void restoreLearningRate(std::optional<double> rate);
 };

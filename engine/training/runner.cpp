@@ -69,6 +69,12 @@ Array Runner::Result::read(TensorId tensor) const {
     return download(plan().stored[tensor], memory(), plan().layout.offsets[tensor]);
 }
 
+Array Runner::Result::readRows(TensorId tensor, int64_t rows) const {
+    TensorType type = plan().stored[tensor];
+    type.shape[0] = std::min(rows, type.shape[0]);
+    return download(type, memory(), plan().layout.offsets[tensor]);
+}
+
 void Runner::Result::write(TensorId tensor, const Array& values) const {
     upload(values, plan().stored[tensor], arena_, plan().layout.offsets[tensor]);
 }
@@ -182,8 +188,8 @@ void Runner::resetInference() {
 }
 
 Runner::Compiled& Runner::compiledFor(Mode mode, const Batch& batch) {
-    PlanKey key{mode == Mode::Baseline ? baselinePolicies(layerPolicies_, policies_.framework) : policies_, batch.rows,
-                mode, scalesDynamically_};
+    PlanKey key{isBaseline(mode) ? baselinePolicies(layerPolicies_, policies_.framework) : policies_, batch.rows, mode,
+                scalesDynamically_};
     for (const auto& entry : dynamicInputs_) key.sizes[entry.first] = withoutBatch(batch.inputs.at(entry.first).shape);
     for (const auto& [name, array] : batch.targets) key.lossArrays[name].targetRank = array.shape.size();
     for (const auto& [name, array] : batch.sampleWeights)

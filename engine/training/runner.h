@@ -45,6 +45,8 @@ public:
     public:
         const Plan& plan() const { return compiled_.plan; }
         Array read(TensorId tensor) const;
+        /// Reads at most so many of the tensor's first rows.
+        Array readRows(TensorId tensor, int64_t rows) const;
         void write(TensorId tensor, const Array& values) const;
         /// Reads a host scalar, such as an amax. This waits for the device.
         double readScalar(TensorId tensor) const;

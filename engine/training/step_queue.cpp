@@ -31,6 +31,10 @@ void StepQueue::push(int64_t number, Batch batch, RunGroup& group) {
     };
     const Twin& twin = group.twin;
     if (twin.isTraining()) launch(*twin.trainer);
+    if (group.nudgesAt(number) && group.drift) {
+        launch(*group.nudged.trainer);
+        step.drift = group.drift->measure(group.nudged.trainer->runner(), twin.trainer->runner());
+    }
     for (const size_t variant : group.activeVariants()) {
         LiveRun& run = group.runs[variant];
         launch(*run.trainer);

@@ -21,6 +21,7 @@ struct PendingStep {
     std::set<size_t> probedVariants{};
     std::map<const Trainer*, Replicas::Queued> queued{};
     std::map<size_t, std::function<double()>> divergences{};  // By variant. Calling one waits for the device.
+    std::function<double()> drift{};                          // Likewise, for the nudged twin.
 
     /// Whether the device has taken this step for that trainer, and applied its update.
     bool wasCommitted(const Trainer& trainer) const;

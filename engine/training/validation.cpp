@@ -1,4 +1,6 @@
 #include "engine/training/validation.h"
+#include <algorithm>
+#include <numeric>
 
 namespace mantissa {
 namespace {
@@ -33,6 +35,33 @@ bool hasRoomFor(const PredictionsRecord& predictions, const Objective& objective
     const bool hasSameWidth = predictions.own.size() == predictions.examples.size() * width;
     return width <= kMaxPredictionWidth && hasSameWidth && predictions.examples.size() < kMaxExamples &&
            predictions.own.size() < kMaxPredictedValues;
+}
+
+void addBatch(ValidationDetails& details, const std::vector<Objective>& objectives, const Batch& batch,
+              const Evaluation& means) {
+    constexpr int64_t kMaxPredictedForTargets = int64_t{1} << 18;
+    ValidationDetails::BatchScore score{static_cast<double>(batch.rows), 0, 0};
+    int64_t rowSize = 0;
+    for (size_t i = objectives.size(); i-- > 0;) {
+        score.loss += objectives[i].weight * means.scores[i].loss;
+        if (objectives[i].loss.isClassification()) score.accuracy = means.scores[i].accuracy;
+        rowSize += elementCount(means.rowShapes[i]);
+    }
+    const bool hasRoom = std::ssize(details.batches) * batch.rows * rowSize < kMaxPredictedForTargets;
+    const bool isNext = details.targets.empty() || details.targets.front().size() == details.batches.size();
+    details.batches.push_back(score);
+    if (!details.keepsTargets || !hasRoom || !isNext) return;
+    std::vector<int64_t> rows(
+        std::clamp<int64_t>(kMaxPredictedForTargets / std::max<int64_t>(rowSize, 1), 1, batch.rows));
+    std::iota(rows.begin(), rows.end(), 0);
+    const auto firstRows = [&](const Array& all) { return all.shape.empty() ? all : selectRows(all, rows); };
+    details.targets.resize(objectives.size());
+    for (size_t i = 0; i < objectives.size(); ++i) {
+        const auto weights = batch.sampleWeights.find(objectives[i].output);
+        details.targets[i].push_back({firstRows(batch.targets.at(objectives[i].output)),
+                                      weights == batch.sampleWeights.end() ? Array{} : firstRows(weights->second),
+                                      firstRows(means.masks[i]), means.rowShapes[i]});
+    }
 }
 
 }  // namespace
@@ -81,6 +110,7 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
             for (int64_t row = 0; row < batch.rows; ++row)
                 predictions->examples.push_back(source.describeRow(batch.sourceRow(row), true));
         }
+        if (details != nullptr) addBatch(*details, objectives, batch, means);
         const auto count = static_cast<double>(batch.rows);
         for (size_t i = 0; i < objectives.size(); ++i) {
             if (!firstNotFinite && !std::isfinite(means.scores[i].loss)) firstNotFinite = index;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/diagnostics/verdict/trivial_predictor.h"
 #include "engine/training/records.h"
 #include "engine/training/run_control.h"
 #include "engine/training/trainer.h"
@@ -15,6 +16,14 @@ struct ValidationDetails {
     PredictionsRecord predictions{};
     /// Why the loss was not finite, in the first batch where it was not.
     std::optional<Cause> cause{};
+    /// Each batch's loss without the regularizers, and the accuracy of its first classifier.
+    struct BatchScore {
+        double rows, loss, accuracy;
+    };
+    std::vector<BatchScore> batches{};
+    /// If the caller sets this, `targets` receives those of the first batches, by objective.
+    bool keepsTargets = false;
+    std::vector<std::vector<TargetBatch>> targets{};
 };
 
 /// Returns the metrics over all validation rows. They are empty if there are no rows, or the run is stopped meanwhile.

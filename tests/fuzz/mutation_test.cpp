@@ -119,7 +119,7 @@ void readEverythingIn(const Path& path, const Path& folder) {
         const RunLog run = store.load(id);
         explain(run);
         for (const auto& entry : run.overflowSnapshots) store.checkpoints().loadOverflowSnapshot(id, entry.second);
-        for (const ProbeRecord& probe : run.probes) probeTable(probe);
+        for (const ProbeRecord& probe : run.probes) probeTable(worstFirst(probe));
         const Comparison comparison({ComparedRun::load(store, id), ComparedRun::load(store, id)});
         resultsTable(comparison);
         findDisagreements(comparison, 5);

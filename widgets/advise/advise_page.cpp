@@ -14,13 +14,13 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
     auto* adviceCard = new Card(tr("Advice"));
     setWidgetNames(summary_, "advice", {});
     setWidgetNames(keep_, "keepAdvice", {});
-    setWidgetNames(trials_, "trials", tr("Short runs"));
+    setWidgetNames(trials_, "trials", tr("Trials"));
     adviceCard->header()->addStretch();
     adviceCard->header()->addWidget(keep_);
     adviceCard->body()->addWidget(summary_);
     adviceCard->body()->addWidget(evidence_, 1);
     evidence_->wrapLastColumn();
-    auto* log = new Card(tr("Short runs"));
+    auto* log = new Card(tr("Trials"));
     trials_->setProperty("role", "log");
     trials_->setWordWrap(true);
     trials_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
@@ -39,7 +39,7 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
     layout->addLayout(grid, 1);
 
     connect(keep_, &QPushButton::clicked, this, [this] {
-        if (advised_) Q_EMIT keepRequested(*advised_);
+        if (advised_) Q_EMIT keepRequested(*advised_, widensLosses_);
     });
     connect(evidence_, &QTableView::clicked, this, [this](const QModelIndex& index) {
         editor_.selectLayers({index.siblingAtColumn(0).data().toString().toStdString()});
@@ -57,6 +57,10 @@ QWidget* AdvisePage::makeSettingsCard() {
     setWidgetNames(start_, "advisedStart", {});
     setWidgetNames(tolerance_, "advisedTolerance", {});
     setWidgetNames(seconds_, "advisedSeconds", {});
+    setWidgetNames(subject_, "advisedSubject", {});
+    subject_->addItems({tr("Training"), tr("Inference")});
+    subject_->setToolTip(
+        tr("Training judges the project's run. Inference judges the predictions of its present weights."));
     policy_->setEditable(true);
     for (const std::vector<Policy>& group : commonPolicies()) {
         for (const Policy& policy : group) {
@@ -68,21 +72,22 @@ QWidget* AdvisePage::makeSettingsCard() {
         tr("Its framework, its loss scaling, its way of updating and its layers' own policies are kept"));
     for (QComboBox* box : {policy_, start_}) box->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     tolerance_->setRange(0, 100);
-    tolerance_->setValue(100 * AdviceLimits{}.tolerance);
+    tolerance_->setValue(100 * kDefaultTolerance);
     tolerance_->setSuffix(tr(" % of the loss"));
     seconds_->setRange(1, 24 * 3600);
     seconds_->setValue(static_cast<int>(AdviceLimits{}.seconds));
     seconds_->setSuffix(tr(" s"));
 
-    auto* card = new Card(tr("Which layers must stay wide?"));
+    auto* card = new Card(tr("What would make it safe?"));
     fixWidthInLines(card, 19);
-    card->body()->addWidget(makeParagraph(tr("Ranks the layers by their probes, and confirms by short runs against "
-                                             "float32 that none of those it keeps wide can be spared."),
+    card->body()->addWidget(makeParagraph(tr("Tries the policy beside float32. If it is unsafe, tries loss scaling, "
+                                             "master weights and wider layers, and keeps only what is needed."),
                                           "help"));
     auto* form = new QFormLayout;
     form->setVerticalSpacing(6);
     form->setHorizontalSpacing(10);
     form->setFieldGrowthPolicy(QFormLayout::AllNonFixedFieldsGrow);
+    form->addRow(tr("Judge"), subject_);
     form->addRow(tr("Target policy"), policy_);
     form->addRow(tr("Start from"), start_);
     form->addRow(tr("Tolerance"), tolerance_);
@@ -120,15 +125,15 @@ void AdvisePage::addCandidateRun(const QString& text) {
 
 void AdvisePage::showAdvice(const Advice& advice) {
     advised_ = advice.variant;
+    widensLosses_ = advice.widensLosses;
     keep_->setVisible(advised_.has_value());
     summary_->setText(qs(advice.summary));
-    TextTable table{{"Layer", "Evidence"}};
-    for (const auto& [layer, evidence] : advice.kept) table.push_back({layer, evidence});
+    TextTable table{{"Layer", "Policy", "Evidence"}};
+    for (const auto& [layer, policy, evidence] : advice.kept) table.push_back({layer, policy.name(), evidence});
     if (!advice.kept.empty()) return evidence_->showTable(table);
-    evidence_->showNothing(
-        advice.summary.empty()
-            ? tr("Press Advise. Each layer that must stay in float32 is listed here, with the evidence.")
-            : "");
+    evidence_->showNothing(advice.summary.empty()
+                               ? tr("Press Advise. Each layer that must stay wider is listed here, with the evidence.")
+                               : "");
 }
 
 }  // namespace mantissa

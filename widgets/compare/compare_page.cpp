@@ -181,8 +181,7 @@ void ComparePage::showLayers() {
     double longest = 0;
     for (int row = 0; row < std::ssize(byLayer.layers); ++row) {
         for (int column = 0; column < std::ssize(byLayer.groups); ++column) {
-            const double value = byLayer.values[row][column].value_or(NAN),
-                         severity = measure.scale == Measure::Scale::Cosine ? 1 - value : value;
+            const double value = byLayer.values[row][column].value_or(NAN), severity = measure.severityOf(value);
             if (!(severity > 0) || std::isinf(severity)) continue;
             bars[{row, column + 1}] = {severity, styles_[byLayer.groups[column] - comparison_->groups.data()].color()};
             longest = std::max(longest, severity);

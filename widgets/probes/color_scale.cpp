@@ -11,7 +11,7 @@ ColorScale::ColorScale(const Measure& measure, std::span<const ProbeRecord> prob
     lowest_ = INFINITY;
     for (const ProbeRecord& probe : probes) {
         for (const LayerStatistics& layer : probe.layers) {
-            const double severity = severityOf(measure.of(layer).value_or(NAN));
+            const double severity = measure_->severityOf(measure.of(layer).value_or(NAN));
             if (severity > 0 && std::isfinite(severity))
                 std::tie(lowest_, highest_) = std::pair(std::min(lowest_, severity), std::max(highest_, severity));
         }
@@ -23,7 +23,7 @@ ColorScale::ColorScale(const Measure& measure, std::span<const ProbeRecord> prob
 double ColorScale::levelOf(double value) const {
     constexpr double kMinLevel = 0.08;  // Keeps any positive severity distinct from zero.
     if (!std::isfinite(value)) return kNonFiniteLevel;
-    const double severity = severityOf(value);
+    const double severity = measure_->severityOf(value);
     if (severity <= 0) return 0;
     const double level = measure_->scale == Measure::Scale::Fraction
                              ? severity
@@ -45,7 +45,7 @@ QColor ColorScale::colorOf(double level) {
 std::pair<QString, QString> ColorScale::legendLabels() const {
     if (measure_->scale == Measure::Scale::Fraction) return {"0%", "100%"};
     if (highest_ == 0) return {};
-    return {qs(measure_->describe(severityOf(lowest_))), qs(measure_->describe(severityOf(highest_)))};
+    return {qs(measure_->describe(measure_->valueOf(lowest_))), qs(measure_->describe(measure_->valueOf(highest_)))};
 }
 
 }  // namespace mantissa

@@ -23,9 +23,6 @@ public:
     std::pair<QString, QString> legendLabels() const;
 
 private:
-    /// Converts a value to one for which higher is worse. The conversion is its own inverse.
-    double severityOf(double value) const { return measure_->scale == Measure::Scale::Cosine ? 1 - value : value; }
-
     const Measure* measure_;
     double lowest_ = 0, highest_ = 0;  // The range of the positive severities.
 };

@@ -148,6 +148,24 @@ void TrainingPanel::addRunSettings() {
                [](Project& edited, int count) { edited.training.probeEvery = count; }});
     probes->setSuffix(tr(" steps"));
     probes->setSpecialValueText(tr("As costs under 5%"));
+    constexpr int kPercent = 100, kUsualNudgedPercent = 10;
+    QSpinBox* tolerance = addSpinBox(
+        form, {"tolerance", tr("Tolerance"), 0, kPercent,
+               [this] { return std::lround(kPercent * project().training.tolerance); },
+               [](Project& edited, int percent) { edited.training.tolerance = percent / double{kPercent}; }});
+    tolerance->setSuffix(tr("% of the loss"));
+    tolerance->setToolTip(tr("The harm that still counts as safe"));
+    QSpinBox* nudged = addSpinBox(
+        form, {"nudgedTwin", tr("Nudged twin"), 0, kPercent,
+               [this] {
+                   const std::optional<double> share = project().training.nudgedTwin;
+                   return share ? std::lround(kPercent * *share) : kUsualNudgedPercent;
+               },
+               [](Project& edited, int percent) { edited.training.nudgedTwin = percent / double{kPercent}; }});
+    nudged->setSuffix(tr("% of the steps"));
+    nudged->setToolTip(
+        tr("Float32 once more, from weights that differ in their last bit. Its divergence from the twin "
+           "is the yardstick for each variant's."));
     addComboBox(form, {"shuffle",
                        tr("Rows"),
                        {tr("In their order"), tr("Shuffled in each epoch")},

@@ -41,6 +41,7 @@ TrainPage::TrainPage() {
     export_->setObjectName("exportShown");
     connect(export_, &QPushButton::clicked, this, &TrainPage::exportRequested);
 
+    layout->addWidget(verdictBar_);
     layout->addWidget(changeBar_);
     addPlots(layout);
     layout->addWidget(detailsBar_);
@@ -177,6 +178,7 @@ void TrainPage::showRuns(std::vector<RunLog> runs) {
     lostUpdates_->hide();
     chooseStyles();
     for (StepPlot* each : plots_) each->setSeries(styles_);
+    for (size_t i = runs_.size(); i < styles_.size(); ++i) divergence_->setSeriesName(i, tr("float32, nudged"));
     QStringList titles;
     for (size_t i = 0; i < runs_.size(); ++i) {
         titles << qs(runs_[i].info.title);
@@ -240,6 +242,7 @@ void TrainPage::plotStep(size_t run, const StepRecord& step, int64_t skipsSoFar)
     loss_->add(run, step.step, step.loss, step.skipped);
     plotTwin(loss_, run, step.step, step.twinLoss);
     if (step.divergence) divergence_->add(run, step.step, *step.divergence);
+    plotTwin(divergence_, run, step.step, step.drift);
     hasLossScale_ |= step.lossScale != 1;
     scale_->add(run, step.step, step.lossScale, step.skipped);
     skips_->add(run, step.step, static_cast<double>(skipsSoFar));
@@ -328,6 +331,7 @@ void TrainPage::refresh() {
     export_->setEnabled(std::ranges::any_of(runs_, [](const RunLog& run) { return !run.steps.empty(); }));
     showNotes();
     showLegend();
+    verdictBar_->showRuns(runs_, styles_);
     redrawTimer_.start(0);
 }
 

@@ -10,6 +10,7 @@
 #include "widgets/train/event_list.h"
 #include "widgets/train/run_change_bar.h"
 #include "widgets/train/step_plot.h"
+#include "widgets/train/verdict_bar.h"
 
 namespace mantissa {
 
@@ -100,6 +101,7 @@ private:
     StepPlot* validation_ = new StepPlot(tr("Validation"), tr("Result"), StepPlot::Kind::Samples);
     StepPlot* lostUpdates_ = new StepPlot(tr("Lost updates"), tr("Share lost"), StepPlot::Kind::Magnitude);
     std::array<StepPlot*, 6> plots_{loss_, divergence_, scale_, skips_, lostUpdates_, validation_};
+    VerdictBar* verdictBar_ = new VerdictBar;
     RunChangeBar* changeBar_ = new RunChangeBar;
     ProbePanel* probes_ = new ProbePanel(runs_);
     EventDetailsBar* detailsBar_ = new EventDetailsBar;

@@ -6,12 +6,15 @@
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
 #include "app/cli/options/save_options.h"
+#include "app/cli/options/verdict_options.h"
 #include "app/cli/print_table.h"
 #include "app/cli/signals.h"
 #include "app/jobs/advise_and_profile.h"
+#include "app/jobs/prediction.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/json.h"
 #include "engine/numerics/number_representation.h"
+#include "engine/runs/exports/json_fields.h"
 #include "engine/runs/store/store.h"
 #include "engine/training/preflight_checks.h"
 
@@ -24,7 +27,8 @@ struct AdviseOptions {
     bool json = false;
     SplitOptions split;
     PrecisionOptions precision;
-    std::optional<std::string> tolerance;
+    VerdictOptions verdict;
+    bool inference = false;
     std::optional<double> seconds;
     std::optional<int64_t> steps;  // The length of each trial run, and not of the project's training.
     SaveOptions save;
@@ -35,89 +39,96 @@ struct AdviseOptions {
         declareJson(parser, json);
         split.declare(parser);
         precision.declare(parser);
-        parser.option("--tolerance", "SHARE", &tolerance,
-                      "How far the loss may be from float32's, as 0.02 or 2%, which is the default");
+        verdict.declare(parser);
+        parser.flag("--inference", &inference, "Judge the model's predictions alone, which needs no targets");
         parser.option("--budget", "SECONDS", &seconds, "The time for the search. Default: 60");
-        parser.integer("--steps", &steps, 2, kMaxCount,
-                       "Steps in each short run. Default: as the time allows, up to 200");
-        save.declare(parser).help("Write a project with the advised variant");
+        parser
+            .integer("--steps", &steps, 2, kMaxCount,
+                     "Steps in each trial. Default: the project's, or as many as the budget allows")
+            .excludes("--inference");
+        save.declare(parser).help("Write the advised variant, as a project (.mantissa) or a Keras model (.keras)");
     }
 };
 
-AdviceLimits parseAdviceLimits(const AdviseOptions& options) {
-    AdviceLimits limits{.steps = options.steps.value_or(0)};
-    if (options.tolerance) {
-        const std::string& given = *options.tolerance;
-        const bool inPercent = given.ends_with('%');
-        limits.tolerance =
-            within("--tolerance", [&] { return parseNumber(given.substr(0, given.size() - (inPercent ? 1 : 0))); }) /
-            (inPercent ? 100 : 1);
-        if (!(limits.tolerance >= 0 && limits.tolerance <= 1))
-            refuse("--tolerance is {}, but must be a share from 0 to 1, such as 0.02 or 2%.", given);
-    }
+AdviceQuestion parseQuestion(const AdviseOptions& options) {
+    AdviceLimits limits{.tolerance = options.verdict.parse().tolerance, .steps = options.steps.value_or(0)};
     limits.seconds = options.seconds.value_or(limits.seconds);
     if (!(limits.seconds > 0) || std::isinf(limits.seconds))
         refuse("--budget is {:g}, but must be a number of seconds above 0.", limits.seconds);
-    return limits;
+    const PolicyOptions& policy = options.model.policy;
+    return {limits, options.inference, policy.global || !policy.layers.empty()};
 }
 
-void printAdvice(const Advice& advice, const Variant& target, bool json) {
+void printAdviceText(const Advice& advice) {
+    std::cout << advice.summary << '\n';
+    std::vector<Row> rows{{"Layer", "Policy", "Evidence"}};
+    for (const auto& [layer, policy, evidence] : advice.kept) rows.push_back({layer, policy.name(), evidence});
+    if (rows.size() > 1) printTable(rows);
+}
+
+void printAdviceJson(const Advice& advice, const Variant& target) {
     Value::List layers;
     Config evidence, policies;
-    std::vector<Row> rows{{"Layer", "Evidence"}};
-    for (const auto& [layer, reason] : advice.kept) {
-        layers.emplace_back(layer);
-        evidence[layer] = reason;
-        rows.push_back({layer, reason});
+    for (const Advice::KeptLayer& kept : advice.kept) {
+        layers.emplace_back(kept.layer);
+        evidence[kept.layer] = kept.evidence;
     }
-    if (!json) {
-        std::cout << advice.summary << '\n';
-        if (rows.size() > 1) printTable(rows);
-        if (!target.policies.overrides.empty())
-            std::cout << counted(std::ssize(target.policies.overrides), "layer")
-                      << " had a policy already, which the search started from.\n";
-        return;
-    }
-    for (const auto& [layer, policy] : advice.variant.value_or(Variant{}).policies.overrides)
-        policies[layer] = policy.name();
-    std::cout << jsonLine({{"status", kAdviceOutcomes.of(advice.outcome)},
-                           {"policy", target.policies.global.name()},
-                           {"framework", kFrameworks.of(target.policies.framework)},
-                           {"layers", layers},
-                           {"layer_policies", policies},
-                           {"evidence", evidence},
-                           {"gap", advice.gap ? Value(*advice.gap) : Value()},
-                           {"steps", advice.steps},
-                           {"trials", advice.trials},
-                           {"message", advice.summary}})
-              << '\n';
+    const Policies advised = advice.variant.value_or(Variant{}).policies;
+    for (const auto& [layer, policy] : advised.overrides) policies[layer] = policy.name();
+    const PairedFigure loss = advice.advised.value_or(Verdict{}).loss.value_or(PairedFigure{});
+    JsonFields fields{{"status", kAdviceOutcomes.of(advice.outcome)},
+                      {"policy", target.policies.global.name()},
+                      {"framework", kFrameworks.of(target.policies.framework)},
+                      {"layers", layers},
+                      {"layer_policies", policies},
+                      {"evidence", evidence},
+                      {"remedies", Value::List(advice.remedies.begin(), advice.remedies.end())},
+                      {"advised_policy", advice.variant ? Value(advised.global.name()) : Value()},
+                      {"advised_safety", advice.advised ? Value(kSafeties.of(advice.advised->safety)) : Value()},
+                      {"gap", loss.twin == 0 ? Value() : Value((loss.own - loss.twin) / std::abs(loss.twin))},
+                      {"steps", advice.steps},
+                      {"trials", advice.trials},
+                      {"message", advice.summary}};
+    if (advice.askedEvidence) addDivergence(fields, *advice.askedEvidence);
+    addVerdict(fields, advice.asked.value_or(Verdict{}));
+    std::cout << jsonLine(fields) << '\n';
 }
 
 int runAdvise(const AdviseOptions& options) {
-    const AdviceLimits limits = parseAdviceLimits(options);
-    Project project = options.model.loadProject({.split = options.split, .precision = options.precision});
+    const AdviceQuestion question = parseQuestion(options);
+    ProjectOverrides overrides{.split = options.split, .precision = options.precision};
+    if (options.inference) overrides.setData = setDataToPredict;
+    Project project = options.model.loadProject(overrides);
     if (project.variants.size() > 1) refuse("advise starts from one variant. Choose one --variant.");
-    if (options.save.path && !hasExtensionOf(FileKind::Project, *options.save.path))
-        refuse("--save {}: advice is written as a project. Name a .mantissa file.", *options.save.path);
+    if (const auto& path = options.save.path; path && hasExtensionOf(FileKind::Npz, *path))
+        refuse("--save {}: weights alone would not hold the advice. Name a .mantissa or a .keras file.", *path);
     const std::optional<ModelSaver> out = options.save.outputFor(project, Store::defaultPath());
-    within(options.model.path, [&] { checkTrainable(project); });
-    printNotices(project);
+    if (options.inference) {
+        if (project.data.empty()) refuse("--inference needs inputs to predict from. Name them with --data.");
+        options.model.warnIfUntrained(project);
+    } else {
+        within(options.model.path, [&] { checkTrainable(project); });
+        printNotices(project);
+    }
 
     const Advice advice =
-        adviseProject(project, limits, options.backend, cancelOnSignals(), [&](const std::string& message, double) {
+        adviseProject(project, question, options.backend, cancelOnSignals(), [&](const std::string& message, double) {
             if (!options.json) std::cerr << message << '\n';
         });
-    printAdvice(advice, project.variants.front(), options.json);
-    if (!advice.variant) return 1;
-    project.variants = {*advice.variant};
-    if (out) printNotices(out->save(project));
-    return 0;
+    options.json ? printAdviceJson(advice, project.variants.front()) : printAdviceText(advice);
+    if (advice.variant && out) {
+        project.variants = {*advice.variant};
+        if (advice.widensLosses) widenLosses(project.training);
+        printNotices(out->save(project));
+    }
+    const bool hasAdvice = advice.variant && advice.outcome != Advice::Outcome::NoneMeets;
+    return options.verdict.parse().exitStatus(advice.asked.value_or(Verdict{}).safety, hasAdvice ? 0 : 1);
 }
 
 }  // namespace
 
 Command adviseCommand() {
-    return makeCommand("advise", "Find the fewest layers that must stay in float32 under a policy", runAdvise);
+    return makeCommand("advise", "Find the cheapest change that makes a policy safe", runAdvise);
 }
 
 }  // namespace mantissa::cli

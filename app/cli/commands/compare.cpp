@@ -9,11 +9,13 @@ namespace {
 struct CompareOptions {
     RunListOptions runs;
     MeasureOptions measure;
+    VerdictOptions verdict;
     bool json = false;
 
     void declare(ArgumentParser& parser) {
         runs.declare(parser);
         measure.declare(parser);
+        verdict.declare(parser);
         declareJson(parser, json);
     }
 };
@@ -21,8 +23,7 @@ struct CompareOptions {
 int runCompare(const CompareOptions& options) {
     const Measure& measure = options.measure.parse();
     Store store = options.runs.store.openExisting();
-    printComparison(store, options.runs.idsIn(store), measure, options.json);
-    return 0;
+    return printComparison(store, options.runs.idsIn(store), measure, options.verdict.parse(), options.json);
 }
 
 }  // namespace

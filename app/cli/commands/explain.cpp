@@ -3,8 +3,10 @@
 #include "app/cli/commands/commands.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/resume_options.h"
+#include "app/cli/options/verdict_options.h"
 #include "app/cli/print_table.h"
 #include "app/cli/run_training.h"
+#include "engine/diagnostics/verdict/verdict_message.h"
 #include "engine/project/framework_notes.h"
 #include "engine/runs/comparison/text_tables.h"
 #include "engine/runs/explain_run.h"
@@ -18,6 +20,7 @@ struct ExplainOptions {
     std::optional<int64_t> step;
     bool fix = false;
     bool layers = false;
+    VerdictOptions verdict;
     SaveOptions save;
     MovedDataOptions data;
     BackendChoice backend;
@@ -27,8 +30,11 @@ struct ExplainOptions {
         runs.declare(parser);
         parser.integer("--step", &step, 1, kMaxCount, "The skipped step. Default: the first that is a fault");
         parser.flag("--fix", &fix, "Widen the layers that overflow, and train on from that step as a new run");
-        parser.flag("--layers", &layers, "Print each layer's figures instead, from the last probe up to --step")
+        parser
+            .flag("--layers", &layers,
+                  "Print each layer's figures instead, the worst first, from the last probe up to --step")
             .excludes("--fix");
+        verdict.declare(parser);
         save.declare(parser).needs("--fix");
         data.declare(parser).needs("--fix");
         declareBackend(parser, backend);
@@ -36,21 +42,23 @@ struct ExplainOptions {
     }
 };
 
-int printLayerStatistics(const RunLog& run, const ExplainOptions& options) {
+void printLayerStatistics(const RunLog& run, const Verdict& verdict, const ExplainOptions& options) {
     const ProbeRecord* const probe = run.probeAt(options.step.value_or(kMaxCount));
     if (probe == nullptr) refuse("run {} has no probes. Train it again without --no-probes.", run.info.id);
+    std::vector<std::string> named;
+    named.reserve(verdict.findings.size());
+    for (const EventRecord& finding : verdict.findings) named.push_back(finding.layer);
+    const std::vector<const LayerStatistics*> layers = worstFirst(*probe, named);
     if (!options.json) {
         std::cout << "Run " << run.info.id << ", step " << probe->step << ", loss scale "
                   << describeMagnitude(probe->lossScale) << ":\n";
-        printTable(probeTable(*probe));
-        return 0;
+        return printTable(probeTable(layers));
     }
-    for (const LayerStatistics& layer : probe->layers) {
-        JsonFields fields = layerFields(layer);
+    for (const LayerStatistics* layer : layers) {
+        JsonFields fields = layerFields(*layer);
         fields.insert(fields.begin(), {{"step", probe->step}, {"loss_scale", probe->lossScale}});
         std::cout << jsonLine(fields) << '\n';
     }
-    return 0;
 }
 
 /// The command line that would fix the skip, or empty if there is none.
@@ -66,16 +74,15 @@ void printExplanationJson(const RunLog& run, const Explanation& explanation) {
             : JsonFields{{"step", nullptr}, {"layer", nullptr}, {"pass", nullptr}, {"cause", explanation.summary}};
     if (const std::string fix = suggestedFix(run, explanation); !fix.empty()) fields.emplace_back("fix", fix);
     addChanges(fields, run.info);
-    Value::List findings;
-    for (const EventRecord& finding : explanation.findings) {
-        const JsonFields findingFields = eventFields(finding);
-        findings.emplace_back(Config(findingFields.begin(), findingFields.end()));
-    }
     fields.insert(fields.end(), {{"run", run.info.id},
                                  {"framework", kFrameworks.of(run.info.policy.framework)},
                                  {"skipped_steps", run.totals.skippedSteps},
                                  {"summary", explanation.summary},
-                                 {"findings", findings}});
+                                 {"message", explanation.verdict.message}});
+    Verdict verdict = explanation.verdict;
+    verdict.findings = explanation.findings;
+    addDivergence(fields, evidenceOf(run));
+    addVerdict(fields, verdict);
     std::cout << jsonLine(fields) << '\n';
 }
 
@@ -89,7 +96,10 @@ void printEvent(const EventRecord& event, bool withFacts) {
 
 void printExplanationText(const RunLog& run, const Explanation& explanation) {
     std::cout << "Run " << run.info.id << ", " << run.info.title << " under " << run.info.describePolicy() << ". "
-              << explanation.summary << ' ' << describeFramework(run.info.policy.framework) << '\n';
+              << explanation.summary << '\n';
+    std::cout << explanation.verdict.message << '\n';
+    if (const std::string divergence = describeDivergence(evidenceOf(run)); !divergence.empty())
+        std::cout << divergence << '\n';
     if (explanation.cause) printEvent(*explanation.cause, true);
     if (const std::string fix = suggestedFix(run, explanation); !fix.empty())
         std::cout << "To widen what overflows, replay the batch and carry on: " << fix << '\n';
@@ -110,7 +120,8 @@ int fixAndContinue(const RunLog& run, const Explanation& explanation, const Expl
                run.info.id, cause.layer);
     TrainingRequest request = requestToFixAtStep(options.runs.store.path(), run.info.id, *step, options.backend);
     options.data.applyTo(request);
-    return runTraining(request, options.save, options.json);
+    request.project.training.tolerance = explanation.verdict.tolerance;
+    return runTraining(request, options.save, options.verdict.parse(), options.json);
 }
 
 int runExplain(const ExplainOptions& options) {
@@ -118,17 +129,22 @@ int runExplain(const ExplainOptions& options) {
         refuse("explain takes one RUN. To hold several side by side, use `mantissa compare`.");
     Store store = options.runs.store.openExisting();
     const RunLog run = store.load(store.find(options.runs.references.front()));
-    if (options.layers) return printLayerStatistics(run, options);
-    const Explanation explanation = within("--step", [&] { return explain(run, options.step); });
+    const VerdictRule rule = options.verdict.parse();
+    if (options.layers) {
+        const Verdict verdict = verdictOn(run, rule.tolerance);
+        printLayerStatistics(run, verdict, options);
+        return rule.exitStatus(verdict.safety);
+    }
+    const Explanation explanation = within("--step", [&] { return explain(run, options.step, rule.tolerance); });
     if (options.fix) return fixAndContinue(run, explanation, options);
     options.json ? printExplanationJson(run, explanation) : printExplanationText(run, explanation);
-    return 0;
+    return rule.exitStatus(explanation.verdict.safety);
 }
 
 }  // namespace
 
 Command explainCommand() {
-    return makeCommand("explain", "Name the cause of a skipped step or of the first NaN, and what went wrong silently",
+    return makeCommand("explain", "Give a run's verdict, with the cause of each skip and of any silent harm",
                        runExplain);
 }
 

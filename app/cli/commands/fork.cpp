@@ -37,7 +37,7 @@ int runFork(const ForkOptions& options) {
         // If a change takes effect from the fork's first step, the fork is named after that policy, as with --policy.
         const Policy first = policiesPlannedAfter(step, request.changes, 0, before).global;
         if (first != before.global) request.project.variants.front().name = first.name();
-        return runTraining(request, resume.save, resume.json);
+        return runTraining(request, resume.save, resume.verdict.parse(), resume.json);
     });
 }
 

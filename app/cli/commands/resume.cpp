@@ -14,15 +14,17 @@ namespace {
 /// Saves the weights of the run's checkpoint. They can thus be recovered if the run was killed between its last step
 /// and its --save, or if its data has been lost.
 int saveWithoutTraining(Store& store, const RunLog& run, const ResumeOptions& options) {
+    const VerdictRule rule = options.verdict.parse();
     const Path out = options.save.path.value_or("");
     const bool isSaved = within("--save", [&] { return saveStoredModel(store, run.info.id, out); });
     if (options.json) {
-        std::cout << jsonLine(summaryFields(run)) << '\n';
+        std::cout << jsonLine(summaryFields(run, rule.tolerance)) << '\n';
     } else if (isSaved) {
         std::cout << "Run " << run.info.id << " had " << kRunStatuses.of(run.totals.status) << ". Its weights of step "
                   << run.checkpointStep.value_or(0) << " are in " << out.string() << ".\n";
     }
-    return isSaved && run.totals.status == RunStatus::Finished ? 0 : 1;
+    return rule.exitStatus(verdictOn(run, rule.tolerance).safety,
+                           isSaved && run.totals.status == RunStatus::Finished ? 0 : 1);
 }
 
 /// Returns an error message if the run's data is missing, or is known to have changed. Otherwise it leaves the data's
@@ -62,7 +64,7 @@ int runResume(const ResumeOptions& options) {
                 return saveWithoutTraining(store, *named, options);
             }
         }
-        return runTraining(request, options.save, options.json, named - runs.begin());
+        return runTraining(request, options.save, options.verdict.parse(), options.json, named - runs.begin());
     });
 }
 

@@ -40,7 +40,8 @@ Row runTableRow(const RunLog& run) {
             kRunStatuses.of(run.totals.status),
             std::to_string(run.totals.steps),
             std::to_string(run.totals.skippedSteps),
-            result};
+            result,
+            kSafeties.of(verdictOn(run).safety)};
 }
 
 int listRuns(const RunsOptions& options) {
@@ -64,8 +65,8 @@ int listRuns(const RunsOptions& options) {
     } else if (runs.empty()) {
         std::cout << "There are no runs in " << path.string() << " yet. `mantissa train` adds one.\n";
     } else {
-        std::vector<Row> rows{
-            {"Run", "Started", "Project", "Variant", "Policy", "Framework", "Status", "Steps", "Skipped", "Result"}};
+        std::vector<Row> rows{{"Run", "Started", "Project", "Variant", "Policy", "Framework", "Status", "Steps",
+                               "Skipped", "Result", "Safety"}};
         std::ranges::transform(runs, std::back_inserter(rows), runTableRow);
         printTable(rows);
     }

@@ -68,8 +68,9 @@ int runSweepCommand(const SweepOptions& options) {
         return 1;
     }
     Store store(base.store, Store::Access::Existing);
-    printComparison(store, ids, measure, training.json);
-    return 0;
+    // Runs that the store already had may have been given another tolerance.
+    const VerdictRule rule{base.project.training.tolerance, training.verdict.parse().failOn};
+    return printComparison(store, ids, measure, rule, training.json);
 }
 
 }  // namespace

@@ -35,8 +35,14 @@ int saveUntrained(Project project, const TrainOptions& options) {
     project.weights = sharedWeights(Runner(task, project.variants.front().policies, *project.weights, arena).weights());
     if (out) saveModel(*out, project);
     if (options.training.json)
-        std::cout << jsonLine({{"run", nullptr}, {"status", "finished"}, {"steps", 0}, {"skipped_steps", 0}}) << '\n';
-    return 0;
+        std::cout << jsonLine({{"run", nullptr},
+                               {"status", "finished"},
+                               {"steps", 0},
+                               {"skipped_steps", 0},
+                               {"safety", kSafeties.of(Safety::Inconclusive)},
+                               {"findings", Value::List{}}})
+                  << '\n';
+    return options.training.verdict.parse().exitStatus(Safety::Inconclusive);
 }
 
 int runTrain(const TrainOptions& options) {
@@ -51,7 +57,7 @@ int runTrain(const TrainOptions& options) {
             return saveUntrained(project, options);
         within(model.path, [&] { checkTrainable(project); });
         return runTraining(options.training.makeRequest(project, options.changes, mpi), options.save,
-                           options.training.json);
+                           options.training.verdict.parse(), options.training.json);
     });
 }
 

@@ -16,6 +16,7 @@ void ResumeOptions::declare(ArgumentParser& parser) {
     run.declare(parser);
     data.declare(parser);
     execution.declare(parser);
+    verdict.declare(parser);
     save.declare(parser);
     declareBackend(parser, backend);
     for (const char* name : {"--backend", "--threads", "--backup-every"})
@@ -26,6 +27,7 @@ void ResumeOptions::declare(ArgumentParser& parser) {
 void ResumeOptions::applyTo(TrainingRequest& request) const {
     execution.applyTo(request);
     data.applyTo(request);
+    request.project.training.tolerance = verdict.parse().tolerance.value_or(request.project.training.tolerance);
 }
 
 }  // namespace mantissa::cli

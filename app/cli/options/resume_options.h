@@ -3,6 +3,7 @@
 #include "app/cli/options/save_options.h"
 #include "app/cli/options/store_options.h"
 #include "app/cli/options/training_options.h"
+#include "app/cli/options/verdict_options.h"
 #include "app/cli/parser/argument_parser.h"
 #include "app/jobs/training_request.h"
 
@@ -21,12 +22,13 @@ struct ResumeOptions {
     RunOptions run;
     MovedDataOptions data;
     ExecutionOptions execution;
+    VerdictOptions verdict;
     SaveOptions save;
     BackendChoice backend;
     bool json = false;
 
     void declare(ArgumentParser& parser);
-    /// Applies `execution` and `data`.
+    /// Applies `execution`, `data` and the tolerance.
     void applyTo(TrainingRequest& request) const;
 };
 

@@ -69,6 +69,11 @@ void TrainingOptions::declare(ArgumentParser& parser) {
     parser.flag("--no-probes", &noProbes, "Gather no per-layer statistics");
     parser.integer("--probe-every", &probeEvery, 0, kMaxCount,
                    "Steps between probes. Default: 0, for as few as keep their cost under 5%");
+    parser
+        .option("--nudged-twin", "SHARE", &nudgedTwin,
+                "The share of the steps for which a nudged float32 gives divergence its yardstick. Default: 0.1")
+        .excludes("--no-twin");
+    verdict.declare(parser);
     store.declare(parser);
 }
 
@@ -77,6 +82,8 @@ Project TrainingOptions::loadProject(bool allVariantsByDefault) const {
         length.applyTo(training);
         distribution.applyTo(training);
         training.probeEvery = probeEvery.value_or(training.probeEvery);
+        training.tolerance = verdict.parse().tolerance.value_or(training.tolerance);
+        if (nudgedTwin) training.nudgedTwin = parseShare("--nudged-twin", *nudgedTwin);
     };
     return model.loadProject({.split = split,
                               .precision = precision,

@@ -2,6 +2,7 @@
 
 #include "app/cli/options/model_options.h"
 #include "app/cli/options/store_options.h"
+#include "app/cli/options/verdict_options.h"
 #include "app/cli/parser/argument_parser.h"
 #include "app/jobs/training_request.h"
 
@@ -50,6 +51,8 @@ struct TrainingOptions {
     bool noTwin = false;
     bool noProbes = false;
     std::optional<int64_t> probeEvery;
+    std::optional<std::string> nudgedTwin;
+    VerdictOptions verdict;
     StoreOptions store;
 
     void declare(ArgumentParser& parser);

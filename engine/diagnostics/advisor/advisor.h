@@ -1,5 +1,12 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/diagnostics/value_range.h"
+#include "engine/diagnostics/verdict/verdict.h"
 #include "engine/ops/backend.h"
 #include "engine/project/training_config.h"
 #include "engine/support/cancelled.h"
@@ -7,41 +14,53 @@
 
 namespace mantissa {
 
+struct OptimizerState;
+
 struct AdviceLimits {
-    /// The largest TrialRun::gapTo() that still counts as training like float32, beyond what noise explains.
-    double tolerance = 0.02;
+    std::optional<double> tolerance{};  // If it is empty, the project's holds.
     double seconds = 60;
-    /// The number of steps in each trial. 0 takes as many as the time allows, up to 200.
+    /// The number of steps in each trial. With 0 it is the project's, or as many as the time is estimated to allow.
     int64_t steps = 0;
 };
 
 struct Advice {
     enum class Outcome {
         Found,
-        /// The variant meets the tolerance, but time ran out, and fewer float32 layers might do.
+        /// The variant passed, but time ran out, and fewer wide layers might do.
         FoundNotMinimal,
+        /// No harm was seen in the variant, but the trials could not show that there is none.
+        Inconclusive,
+        /// Only float32 throughout passes.
         NoneMeets,
         OutOfTime,
         Float32Fails,
         Stopped,
     };
-    /// A layer that stays in float32, and why.
+
+    /// A layer that ends up wider than was asked, and why.
     struct KeptLayer {
         std::string layer;
+        Policy policy;
         std::string evidence;
     };
 
     Outcome outcome = Outcome::Stopped;
     std::string summary{};
+    /// The verdicts on the variant as it was given, and on the advised one.
+    std::optional<Verdict> asked{}, advised{};
+    std::optional<Evidence> askedEvidence{};
     std::optional<Variant> variant{};
+    bool widensLosses = false;      // Whether each loss must give up its own dtype, too.
     std::vector<KeptLayer> kept{};  // In the graph's order.
-    std::optional<double> gap{};
+    /// The remedies that are not for single layers: "loss-scaling", "master-weights" and "float32-loss".
+    std::vector<std::string> remedies{};
     int64_t steps = 0, trials = 0;
 };
 
-inline constexpr Names<Advice::Outcome, 6> kAdviceOutcomes{"outcome",
+inline constexpr Names<Advice::Outcome, 7> kAdviceOutcomes{"outcome",
                                                            {{{Advice::Outcome::Found, "found"},
                                                              {Advice::Outcome::FoundNotMinimal, "found-not-minimal"},
+                                                             {Advice::Outcome::Inconclusive, "inconclusive"},
                                                              {Advice::Outcome::NoneMeets, "none"},
                                                              {Advice::Outcome::OutOfTime, "out-of-time"},
                                                              {Advice::Outcome::Float32Fails, "float32-fails"},
@@ -51,16 +70,32 @@ struct AdviceRequest {
     const Graph& graph;
     const Weights& weights;
     const TrainingConfig& training;
-    /// The variant whose global policy is the target. The search starts from its layer overrides.
+    /// The variant to judge. The search only ever widens it.
     Variant variant;
     AdviceLimits limits{};
     Cancelled cancelled{};
     /// Called after each trial, with a sentence about it and the fraction of the time limit that has passed.
     std::function<void(const std::string&, double)> progress{};
+    /// Whether the global policy is what was asked of every layer, so that the advice also lists those whose own policy
+    /// is wider. Otherwise each layer was asked to have the policy that it has.
+    bool asksGlobalPolicy = true;
+    DataRanges ranges{};
+    const OptimizerState* optimizerState = nullptr;
 };
 
-/// Searches for a minimal set of layers to keep in float32, such that the model trains as it does in float32. Throws
-/// InputError.
+/// The rows to judge predictions on.
+struct InferenceData {
+    int64_t rows = 0;
+    /// Passes each batch to `use`, from the first, until that returns false.
+    std::function<void(const std::function<bool(const Batch&)>& use)> forEachBatch;
+};
+
+/// Searches for the cheapest change that makes the project's run safe. Throws InputError.
 Advice advise(const AdviceRequest& request, BatchSource& source, Backend& backend);
+/// Does the same for the model's predictions alone.
+Advice adviseOnInference(const AdviceRequest& request, const InferenceData& data, Backend& backend);
+
+/// Makes every loss compute in float32.
+void widenLosses(TrainingConfig& training);
 
 }  // namespace mantissa

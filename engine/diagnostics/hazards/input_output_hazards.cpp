@@ -16,6 +16,17 @@ double maxExactInteger(Format format) {
     return std::ldexp(1.0, format.mantissaBits + 1);
 }
 
+double gapNear(double magnitude, Format format) {
+    return magnitude == 0 ? 0 : std::ldexp(1.0, std::ilogb(magnitude) - format.mantissaBits);
+}
+
+/// Whether rounding values of this size would add over a thousandth to their variance. That is the least harm that a
+/// verdict counts.
+bool isCoarse(double magnitude, double deviation, Format format) {
+    constexpr double kLeastHarm = 1e-3;
+    return std::pow(gapNear(magnitude, format), 2) / 12 > kLeastHarm * deviation * deviation;
+}
+
 /// Why a format cannot hold some values.
 struct Misfit {
     enum class Kind { Range, Integers };
@@ -25,7 +36,7 @@ struct Misfit {
 };
 
 /// Returns how a format would spoil values in this range, or nothing if it holds them.
-std::optional<Misfit> findMisfit(const ValueRange& range, Format format) {
+std::optional<Misfit> findMisfit(const ValueRange& range, Format format, bool mayBeIds = true) {
     const std::string reach = "reach " + describeMagnitude(range.magnitude());
     if (!std::isfinite(roundTo(range.magnitude(), format)))
         return Misfit{Misfit::Kind::Range, fmt::format("{}, which exceeds the range of {}: it ends at {}", reach,
@@ -35,7 +46,13 @@ std::optional<Misfit> findMisfit(const ValueRange& range, Format format) {
                       fmt::format("reach only {}, which is below the range of {}: it loses digits under {}",
                                   describeMagnitude(range.magnitude()), format.name(),
                                   describeMagnitude(format.smallestNormal()))};
-    const double largestInteger = range.allIntegers ? range.magnitude() : range.integerFeatureMax;
+    // Inputs that are all integers may be ids or positions, of which every one matters. Columns among others are taken
+    // for amounts, which matter only as far as they vary.
+    double largestInteger =
+        range.allIntegers && (mayBeIds || isCoarse(range.magnitude(), range.deviation, format)) ? range.magnitude() : 0;
+    for (const auto& [magnitude, deviation] : range.integerFeatures) {
+        if (isCoarse(magnitude, deviation, format)) largestInteger = std::max(largestInteger, magnitude);
+    }
     if (largestInteger > maxExactInteger(format))
         return Misfit{Misfit::Kind::Integers,
                       fmt::format("{} integers that reach {}, but {} holds every integer only up to {}",
@@ -188,7 +205,7 @@ void findInRegression(const HazardContext& context, const NamedTensor& output, c
     if (head.empty() || format.holds(kFloat32)) return;
     const auto known = context.data.targets.find(output.name);
     const ValueRange targets = known == context.data.targets.end() ? ValueRange{} : known->second;
-    if (const auto misfit = findMisfit(targets, format)) {
+    if (const auto misfit = findMisfit(targets, format, false)) {
         return found.push_back(
             withFloat32Fix({misfit->kind == Misfit::Kind::Range ? HazardKind::TargetRange : HazardKind::TargetIntegers,
                             true,
@@ -197,11 +214,11 @@ void findInRegression(const HazardContext& context, const NamedTensor& output, c
                                         output.name, misfit->reason)},
                            head));
     }
-    const double gap =
-        targets.magnitude() == 0 ? 0 : std::ldexp(1.0, std::ilogb(targets.magnitude()) - format.mantissaBits);
+    const double gap = gapNear(targets.magnitude(), format);
+    const double usual = std::min(std::abs(targets.mean) + targets.deviation, targets.magnitude());
     found.push_back(withFloat32Fix(
         {HazardKind::NarrowRegression,
-         true,
+         isCoarse(usual, targets.deviation, format),
          {head.back()},
          fmt::format("The regression output {} is in {}, which keeps {} significant bits{}.", output.name,
                      format.name(), format.mantissaBits + 1,
@@ -284,7 +301,7 @@ void findInOutput(const HazardContext& context, const NamedTensor& output, std::
     const std::set<std::string> layers{context.graph.nodes[activation->origin.node].layer, layer};
     found.push_back(withFloat32Fix(
         {HazardKind::NarrowSoftmax,
-         true,
+         false,
          {layer},
          fmt::format("The final {} of {} is in {}, where any probability above 1 - 2^-{} is exactly 1. {}",
                      std::holds_alternative<Softmax>(activation->operation) ? "softmax" : "sigmoid", output.name,

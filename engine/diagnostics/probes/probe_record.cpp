@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 #include "engine/diagnostics/findings.h"
 
@@ -23,6 +24,17 @@ std::optional<double> ExponentCounts::fraction(int64_t count) const {
     return static_cast<double>(count) / static_cast<double>(std::max<int64_t>(total(), 1));
 }
 
+double ExponentCounts::quantile(double fraction) const {
+    double below = fraction * static_cast<double>(total()), exponent = lowest;
+    for (const int64_t each : counts) {
+        const auto count = static_cast<double>(each);
+        if (below < count) return exponent + below / count;
+        below -= count;
+        ++exponent;
+    }
+    return exponent;
+}
+
 void ExponentCounts::operator+=(const ExponentCounts& other) {
     if (counts.empty()) lowest = other.lowest;
     if (!other.counts.empty()) {
@@ -40,6 +52,25 @@ void ExponentCounts::operator+=(const ExponentCounts& other) {
     if (other.largest > largest || std::isnan(other.largest)) largest = other.largest;
 }
 
+std::optional<double> LayerStatistics::headroom() const {
+    if (policy.compute.exponentBits >= kFloat32.exponentBits || outputs.empty() || outputs.largest == 0)
+        return std::nullopt;
+    return std::log2(policy.compute.largest() / outputs.largest);
+}
+
+std::vector<const LayerStatistics*> worstFirst(const ProbeRecord& probe, std::span<const std::string> named) {
+    std::vector<const LayerStatistics*> layers;
+    layers.reserve(probe.layers.size());
+    for (const LayerStatistics& layer : probe.layers) layers.push_back(&layer);
+    std::ranges::stable_sort(layers, {}, [&](const LayerStatistics* layer) {
+        const bool overflows = layer->outputs.overflowed + layer->gradients.overflowed > 0;
+        const double lost = layer->policy.variable.holds(kFloat32) ? 0 : std::fmax(0, layer->lostUpdates.value_or(0));
+        return std::tuple(std::ranges::find(named, layer->layer) - named.begin(), !overflows,
+                          -std::fmax(layer->addedError.value_or(0), lost * lost * lost));
+    });
+    return layers;
+}
+
 const LayerStatistics* ProbeRecord::find(const std::string& layer) const {
     const auto found = std::ranges::find(layers, layer, &LayerStatistics::layer);
     return found == layers.end() ? nullptr : &*found;
@@ -47,8 +78,17 @@ const LayerStatistics* ProbeRecord::find(const std::string& layer) const {
 
 std::string Measure::describe(double value) const {
     if (!std::isfinite(value)) return std::isnan(value) ? "NaN" : "infinite";
+    if (scale == Scale::Bits) return fmt::format("{:.1f} bits", value);
     if (scale == Scale::Cosine) return fmt::format("{:.5f}", value);
     return scale == Scale::Fraction ? describePercent(value) : describeMagnitude(value);
+}
+
+double Measure::severityOf(double value) const {
+    return scale == Scale::Bits ? std::exp2(-value) : scale == Scale::Cosine ? 1 - value : value;
+}
+
+double Measure::valueOf(double severity) const {
+    return scale == Scale::Bits ? -std::log2(severity) : severityOf(severity);
 }
 
 std::span<const Measure> measures() {
@@ -87,6 +127,9 @@ std::span<const Measure> measures() {
          [](const LayerStatistics& f) { return f.updates.fraction(f.updates.subnormal); }},
         {"updates_flushed", "Updates that flush to zero", Fraction,
          [](const LayerStatistics& f) { return f.updates.fraction(f.updates.flushed); }},
+        {"added_error", "Error that the layer adds", Logarithmic,
+         [](const LayerStatistics& f) { return f.addedError; }},
+        {"headroom", "Headroom", Bits, [](const LayerStatistics& f) { return f.headroom(); }},
     });
     return kAll;
 }

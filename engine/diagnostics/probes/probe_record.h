@@ -21,6 +21,8 @@ struct ExponentCounts {
     bool empty() const { return counts.empty() && zeros == 0 && notFinite == 0; }
     /// Returns `count` as a fraction of total(). Empty if there are no values at all.
     std::optional<double> fraction(int64_t count) const;
+    /// Returns the base-2 logarithm of the magnitude below which that fraction of the counted values lie.
+    double quantile(double fraction) const;
     void operator+=(const ExponentCounts& other);
 
     bool operator==(const ExponentCounts&) const = default;
@@ -41,6 +43,11 @@ struct LayerStatistics {
     /// Everything that its operations round to the compute format, and to the gradient format. Gradients are scaled.
     ExponentCounts outputs{}, gradients{};
     ExponentCounts updates{};
+    /// The part of its output's error that the layer itself adds, relative to the output's spread, and at most 1.
+    std::optional<double> addedError{};
+
+    /// Returns how many times its largest value could double before it overflows. Empty if it has float32's range.
+    std::optional<double> headroom() const;
 
     bool operator==(const LayerStatistics&) const = default;
 };
@@ -56,9 +63,13 @@ struct ProbeRecord {
     bool operator==(const ProbeRecord&) const = default;
 };
 
+/// Returns the probe's layers with the worst first: one that overflows, and else by the error that it adds and the
+/// updates that it loses. Layers in `named` come before all others, in that order.
+std::vector<const LayerStatistics*> worstFirst(const ProbeRecord& probe, std::span<const std::string> named = {});
+
 /// A quantity that plots and tables show for each layer, such as its gradient norm.
 struct Measure {
-    enum class Scale { Logarithmic, Fraction, Cosine };
+    enum class Scale { Logarithmic, Fraction, Cosine, Bits };
 
     const char* key;
     const char* title;
@@ -67,6 +78,9 @@ struct Measure {
     std::optional<double> (*of)(const LayerStatistics&);
 
     std::string describe(double value) const;
+    /// Converts a value to one that is 0 at best, and higher the worse it is. valueOf() converts it back.
+    double severityOf(double value) const;
+    double valueOf(double severity) const;
 };
 
 std::span<const Measure> measures();

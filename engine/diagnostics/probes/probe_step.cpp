@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/diagnostics/portability_checks.h"
+#include "engine/diagnostics/probes/error_meter.h"
 #include "engine/ops/operations.h"
 #include "engine/support/timing.h"
 
@@ -13,6 +14,7 @@ namespace {
 /// Most tensors harmlessly flush some elements to zero. So a finding needs a loss of this fraction of a tensor's norm,
 /// and as large a relative error in some layer.
 constexpr double kHarmfulError = 0.1;
+constexpr double kHarmfulOverflowError = 0.02;
 /// If a smaller fraction of the updates is lost, the larger ones still move the weights.
 constexpr double kHarmfulLostFraction = 0.75;
 
@@ -22,34 +24,11 @@ bool computesAsBaseline(const LayerPolicies& policies) {
     });
 }
 
-/// Compares a layer's samples with the baseline's. Each is weighted by the number of elements that it stands for.
-struct SampleComparison {
-    double errorSquares = 0, ownSquares = 0, baselineSquares = 0, dot = 0;
-
-    void add(const Array& ours, const Array& theirs, double weight) {
-        std::visit(
-            [&](const auto& a, const auto& b) {
-                for (size_t i = 0; i < a.size(); ++i) {
-                    const double x = a[i], y = b[i];
-                    errorSquares += weight * (x - y) * (x - y);
-                    ownSquares += weight * x * x;
-                    baselineSquares += weight * y * y;
-                    dot += weight * x * y;
-                }
-            },
-            ours.values, theirs.values);
-    }
-    double error() const { return errorSquares == 0 ? 0 : std::sqrt(errorSquares / baselineSquares); }
-    double cosine() const {
-        if (errorSquares == 0) return 1;
-        return ownSquares == 0 || baselineSquares == 0 ? 0 : dot / std::sqrt(ownSquares) / std::sqrt(baselineSquares);
-    }
-};
-
 class StepProbe {
 public:
-    StepProbe(Runner& runner, const Batch& batch, const StepScalars& scalars)
+    StepProbe(Runner& runner, Mode mode, const Batch& batch, const StepScalars& scalars)
         : runner_(runner),
+          mode_(mode),
           batch_(batch),
           scalars_(scalars),
           result_{{static_cast<int64_t>(scalars.step), scalars.lossScale}} {
@@ -64,20 +43,22 @@ public:
 
     ProbeResult run() && {
         const bool needsBaseline = !computesAsBaseline(runner_.layerPolicies());
+        const Mode baseline = mode_ == Mode::Probe ? Mode::Baseline : Mode::BaselineValidation;
         const double start = nowInMilliseconds();
-        runner_.prepare(Mode::Probe, batch_);
-        if (needsBaseline) runner_.prepare(Mode::Baseline, batch_);
+        runner_.prepare(mode_, batch_);
+        if (needsBaseline) runner_.prepare(baseline, batch_);
         result_.planningMilliseconds = nowInMilliseconds() - start;
 
-        const Runner::Result probed = runner_.run(Mode::Probe, batch_, scalars_);
+        const Runner::Result probed = measure(mode_);
         probed.runProbedUpdates();
         for (const TensorHistogram& counted : probed.plan().histograms) readHistogram(probed, counted);
         readUpdates(probed);
         readGradientNorms(probed);
+        readScaledOperands(probed);
         std::ranges::move(findPortabilityProblems(probed, runner_.task()), std::back_inserter(result_.findings));
         const std::vector<Array> own = readSamples(probed);
-        compare(probed.plan().samples, own,
-                needsBaseline ? readSamples(runner_.run(Mode::Baseline, batch_, scalars_)) : own);
+        compare(probed.plan(), own, needsBaseline ? readSamples(measure(baseline)) : own);
+        attributeErrors();
         double worstGradient = 0;
         for (const LayerStatistics& layer : result_.record.layers)
             worstGradient = std::fmax(worstGradient, layer.gradientError.value_or(0));
@@ -85,12 +66,18 @@ public:
             underflow.error = underflow.role.isGradient
                                   ? worstGradient
                                   : std::fmax(0, statisticsOf(underflow.role.layer).outputError.value_or(0));
+        addSilentOverflow(worstGradient);
         addUnderflow(true);
         addUnderflow(false);
         return std::move(result_);
     }
 
 private:
+    Runner::Result measure(Mode mode) {
+        if (mode_ == Mode::ProbeValidation) runner_.resetInference();
+        return runner_.run(mode, batch_, scalars_);
+    }
+
     LayerStatistics& statisticsOf(const std::string& layer) { return result_.record.layers[layerIndices_.at(layer)]; }
 
     static ExponentCounts readExponents(const Runner::Result& probed, const TensorHistogram& counted) {
@@ -117,8 +104,8 @@ private:
         const Array squares = probed.read(counted.sumOfSquares);
         const double flushed = squares.at(1) == 0 ? 0 : std::sqrt(squares.at(1) / squares.at(0));
         if (flushed > 0) result_.underflows.push_back({counted.role, counted.format, flushed});
-        if (exponents.overflowed > 0 && !std::exchange(overflowed_, true)) {
-            result_.findings.push_back(
+        if (exponents.overflowed > 0) {
+            overflows_.push_back(
                 {layer,
                  isGradient ? StepPass::Backward : StepPass::Forward,
                  fmt::format("in {}, {} reached {}; {} ends at {}", layer, counted.role.describe(),
@@ -126,6 +113,17 @@ private:
                              describeMagnitude(counted.format.largest())),
                  {FindingKind::SilentOverflow, counted.role.describe(), exponents.largest, counted.format}});
         }
+    }
+
+    /// Reports the first overflow that shows in its layer's result. Others are harmless, as in a mask or a sigmoid.
+    void addSilentOverflow(double worstGradient) {
+        const auto first = std::ranges::find_if(overflows_, [&](const Cause& overflow) {
+            const double error = overflow.pass == StepPass::Backward
+                                     ? worstGradient
+                                     : statisticsOf(overflow.layer).outputError.value_or(0);
+            return !(error < kHarmfulOverflowError);
+        });
+        if (first != overflows_.end()) result_.findings.push_back(*first);
     }
 
     /// Reports only the first tensor to flush, because those after it inherit its zeros.
@@ -169,6 +167,21 @@ private:
         for (const auto& [layer, sum] : squares) statisticsOf(layer).gradientNorm = std::sqrt(sum) / scalars_.lossScale;
     }
 
+    void readScaledOperands(const Runner::Result& probed) {
+        for (const ScaledOperand& operand : probed.plan().scaledOperands) {
+            const Array before = probed.read(operand.before.sampled), after = probed.read(operand.after.sampled);
+            double nonZero = 0, flushed = 0;
+            for (int64_t i = 0, size = std::min(before.size(), after.size()); i < size; ++i) {
+                if (before.at(i) == 0) continue;
+                ++nonZero;
+                flushed += after.at(i) == 0 ? 1 : 0;
+            }
+            if (flushed == 0) continue;
+            result_.flushedOperands.push_back(
+                {operand.role, operand.origin.pass == Pass::Backward, operand.element, flushed / nonZero});
+        }
+    }
+
     static std::vector<Array> readSamples(const Runner::Result& result) {
         std::vector<Array> arrays;
         arrays.reserve(result.plan().samples.size());
@@ -176,27 +189,50 @@ private:
         return arrays;
     }
 
-    void compare(const std::vector<TensorSample>& samples, const std::vector<Array>& own,
-                 const std::vector<Array>& baseline) {
+    void compare(const Plan& plan, const std::vector<Array>& own, const std::vector<Array>& baseline) {
         if (!std::ranges::equal(own, baseline, {}, &Array::shape, &Array::shape))
             throw std::logic_error("a baseline plan samples other tensors than its probe plan");
-        std::map<std::string, SampleComparison> outputs, gradients;
-        for (size_t i = 0; i < samples.size(); ++i)
-            (samples[i].isGradient ? gradients : outputs)[samples[i].layer].add(own[i], baseline[i],
-                                                                                static_cast<double>(samples[i].stride));
-        for (const auto& [layer, comparison] : outputs) statisticsOf(layer).outputError = comparison.error();
+        std::map<std::string, ErrorMeter> gradients;
+        for (size_t i = 0; const TensorSample& sample : plan.samples) {
+            ErrorMeter& meter = (sample.isGradient ? gradients : result_.outputs)[sample.layer];
+            meter.add(own[i], baseline[i], sample.stride);
+            if (!sample.isGradient) meter.addSpread(baseline[i], sample.width, sample.stride);
+            ++i;
+        }
+        for (const auto& [layer, meter] : result_.outputs) statisticsOf(layer).outputError = meter.error();
         for (const auto& [layer, comparison] : gradients) {
             statisticsOf(layer).gradientError = comparison.error();
             statisticsOf(layer).gradientCosine = comparison.cosine();
         }
     }
 
+    /// Gives each narrow layer the error of its output that its inputs did not already have.
+    void attributeErrors() {
+        const Graph& graph = runner_.task().graph;
+        std::map<std::string, double> errors;  // By node.
+        for (const size_t index : graph.topologicalOrder()) {
+            const Node& node = graph.nodes[index];
+            double given = 0;
+            for (const Source& source : node.sources()) given = std::max(given, errors[source.node]);
+            const auto output = result_.outputs.find(node.layer);
+            const double own = errors[node.name] =
+                output == result_.outputs.end() ? given : std::fmin(1, output->second.errorOverSpread());
+            if (output == result_.outputs.end()) continue;
+            LayerStatistics& layer = statisticsOf(node.layer);
+            const bool rounds = layer.policy.operands || !layer.policy.compute.holds(kFloat32);
+            // Independent errors add in quadrature.
+            const double added = rounds ? std::sqrt(std::max(0.0, own * own - given * given)) : 0;
+            layer.addedError = std::max(layer.addedError.value_or(0), added);
+        }
+    }
+
     Runner& runner_;
+    Mode mode_;
     const Batch& batch_;
     const StepScalars& scalars_;
     ProbeResult result_;
     std::map<std::string, size_t> layerIndices_;  // Each layer's index in the record.
-    bool overflowed_ = false;
+    std::vector<Cause> overflows_;
 };
 
 }  // namespace
@@ -213,7 +249,11 @@ Cause Underflow::toCause(double lossScale) const {
 }
 
 ProbeResult probeStep(Runner& runner, const Batch& batch, const StepScalars& scalars) {
-    return StepProbe(runner, batch, scalars).run();
+    return StepProbe(runner, Mode::Probe, batch, scalars).run();
+}
+
+ProbeResult probeInference(Runner& runner, const Batch& batch) {
+    return StepProbe(runner, Mode::ProbeValidation, batch, {}).run();
 }
 
 }  // namespace mantissa

@@ -33,7 +33,8 @@ Config writeClassConfig(const ClassConfig& object) {
 
 TrainingConfig readTrainingConfig(const JsonCursor& json) {
     json.allowOnly({"optimizer", "rate_changes", "warmup_steps", "losses", "batch_size", "epochs", "steps", "seed",
-                    "shuffle", "replicas", "early_stopping", "probe_every", "strategy", "gradient_transport"});
+                    "shuffle", "replicas", "early_stopping", "probe_every", "strategy", "gradient_transport",
+                    "tolerance", "nudged_twin"});
     TrainingConfig training;
     json["optimizer"].allowOnly({"class", "config"});
     if (json["optimizer"]) training.optimizer = readClassConfig(json["optimizer"]);
@@ -56,6 +57,8 @@ TrainingConfig readTrainingConfig(const JsonCursor& json) {
     if (json["replicas"]) training.replicas = json["replicas"].integer(1, kMaxReplicas);
     if (json["early_stopping"]) training.earlyStopping = json["early_stopping"].config();
     if (json["probe_every"]) training.probeEvery = json["probe_every"].integer(0, kMaxCount);
+    if (json["tolerance"]) training.tolerance = json["tolerance"].number(0, 1);
+    if (json["nudged_twin"]) training.nudgedTwin = json["nudged_twin"].number(0, 1);
     if (json["strategy"]) training.strategy = readName(json["strategy"], kStrategies);
     if (json["gradient_transport"]) training.transport = readName(json["gradient_transport"], kTransports);
     return training;
@@ -81,6 +84,8 @@ Config writeTrainingConfig(const TrainingConfig& training) {
     if (training.replicas != 1) written["replicas"] = training.replicas;
     if (training.earlyStopping) written["early_stopping"] = *training.earlyStopping;
     if (training.probeEvery != 0) written["probe_every"] = training.probeEvery;
+    if (training.tolerance != kDefaultTolerance) written["tolerance"] = training.tolerance;
+    if (training.nudgedTwin) written["nudged_twin"] = *training.nudgedTwin;
     if (training.strategy != Strategy::Mirrored) written["strategy"] = kStrategies.of(training.strategy);
     if (training.transport != Transport::Float32) written["gradient_transport"] = kTransports.of(training.transport);
     if (training.epochs) written["epochs"] = *training.epochs;

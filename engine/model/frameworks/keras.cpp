@@ -76,7 +76,10 @@ const FrameworkRules& kerasRules() {
         .decomposeValue = decomposeValueAsKeras,
         .scalesByDefault = isLikeMixedFloat16,
         .skips = {.skipsUnderFixedScale = false, .boundsScale = false, .movesStatistics = true},
-        .updates = {.inVariableFormat = true, .clampsVariance = false, .normsOverflow = true},
+        .updates = {.inVariableFormat = true,
+                    .clampsVariance = false,
+                    .normsOverflow = true,
+                    .adamFollowsFirstVariableOn = "PyTorch"},
         .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},
         // Only TensorFlow finds the logits behind a softmax or a sigmoid.
         .losses = {.looksThroughToLogits = false,

@@ -15,7 +15,8 @@ constexpr const char* kSeedKey = "training.seed";
 constexpr const char* kFrameworkKey = "framework";
 constexpr const char* kTrainingLoss = "loss";
 /// The prefixes of settings that change no result, or that follow from the data or the weights.
-constexpr std::array kIgnoredSettings{"model.offsets.", "training.probe_every", "data.coding.", "data.vocabulary.",
+constexpr std::array kIgnoredSettings{"model.offsets.",       "training.probe_every", "training.tolerance",
+                                      "training.nudged_twin", "data.coding.",         "data.vocabulary.",
                                       "data.classes"};
 
 /// Adds each leaf of a JSON value under its dotted path. A list's objects go by their names, or else their indices.
@@ -72,55 +73,55 @@ std::optional<double> scoreOf(const RunLog& run, const std::string& metric, bool
     return losses.empty() ? std::nullopt : std::optional(meanOf(losses));
 }
 
-std::string formatScore(double value) {
-    return fmt::format("{:.4g}", value);
+/// Puts a float32 run's results in the place of a twin's.
+void pairWith(Evidence& evidence, const Evidence& baseline, bool ofItsTwin) {
+    evidence.hasTwin = true;
+    if (!evidence.scores || !baseline.scores) return;
+    Scores& scores = *evidence.scores;
+    scores.twinLoss = ofItsTwin ? baseline.scores->twinLoss : baseline.scores->loss;
+    scores.twinAccuracy = ofItsTwin ? baseline.scores->twinAccuracy : baseline.scores->accuracy;
+    scores.trivialLoss = baseline.scores->trivialLoss ? baseline.scores->trivialLoss : scores.trivialLoss;
+    scores.trivialAccuracy = baseline.scores->trivialAccuracy;
 }
 
-std::string formatSigned(double value) {
-    return value == 0 ? "0" : fmt::format("{:+.2g}", value);
+/// Returns the evidence of each of the group's runs. One without a twin takes the baseline's run of its own seed, or
+/// else one that no other has taken. It is left out if others have a partner and it has none.
+std::vector<Evidence> pairedEvidence(const SeedGroup& group, const SeedGroup* baseline,
+                                     const std::vector<ComparedRun>& runs) {
+    const auto seedOf = [&](size_t run) { return runs[run].settings.at(kSeedKey); };
+    std::vector<size_t> spare = baseline == nullptr ? std::vector<size_t>{} : baseline->runs;
+    std::vector<Evidence> all;
+    all.reserve(group.runs.size());
+    for (const size_t run : group.runs) all.push_back(evidenceOf(runs[run].log));
+    for (const bool needsSameSeed : {true, false}) {
+        for (size_t i = 0; i < all.size(); ++i) {
+            const auto partner =
+                needsSameSeed ? std::ranges::find(spare, seedOf(group.runs[i]), seedOf) : spare.begin();
+            if (all[i].hasTwin || partner == spare.end()) continue;
+            pairWith(all[i], evidenceOf(runs[*partner].log), baseline->isTwin);
+            spare.erase(partner);
+        }
+    }
+    if (std::ranges::any_of(all, &Evidence::hasTwin))
+        std::erase_if(all, [](const Evidence& run) { return !run.hasTwin && run.failure.empty(); });
+    return all;
 }
 
-/// Sets the group's verdict, message and gap. `baseline` is not read if one of the group's runs failed.
-void judge(SeedGroup& group, const SeedGroup& baseline) {
-    const auto decide = [&](Verdict verdict, const std::string& predicate) {
-        group.verdict = verdict;
-        group.message = group.name + predicate;
-    };
-    const size_t failures = group.runs.size() - group.scores.size();
-    if (failures > 0)
-        return decide(Verdict::Worse, fmt::format(" is worse than float32: it failed {}where float32 did not.",
-                                                  group.runs.size() == 1 ? ""
-                                                                         : fmt::format("with {} of {} seeds ", failures,
-                                                                                       group.runs.size())));
-    const double own = meanOf(group.scores), theirs = meanOf(baseline.scores);
-    const std::string scores = fmt::format("{} {} against {}", group.metric, formatScore(own), formatScore(theirs));
-    if (group.scores.size() < 2 || baseline.scores.size() < 2)
-        return decide(
-            Verdict::Unknown,
-            fmt::format(" has {} in float32. One seed cannot tell a gap from chance: repeat it over seeds.", scores));
-    const Gap gap = group.gap.emplace(gapBetween(group.scores, baseline.scores));
-    if (gap.spread == 0 && gap.size != 0)
-        return decide(
-            Verdict::Unknown,
-            fmt::format(" has {} in float32, but every seed gave the same, so there is no spread to judge by.",
-                        scores));
-    const bool isBetter = (gap.size > 0) == higherIsBetter(group.metricKind);
-    const Verdict verdict = !gap.isSignificant() ? Verdict::NoDifferent : isBetter ? Verdict::Better : Verdict::Worse;
-    const char* againstSpread = gap.isSignificant()                ? "which exceeds"
-                                : std::abs(gap.size) <= gap.spread ? "within"
-                                                                   : "which so few seeds cannot tell from";
-    decide(
-        verdict,
-        fmt::format(" is {} {} float32: {} over {} seeds. The gap is {} (95% interval {} to {}), {} the spread "
-                    "between seeds, {:.2g}.",
-                    kVerdicts.of(verdict), gap.isSignificant() ? "than" : "from", scores, group.scores.size(),
-                    formatSigned(gap.size), formatSigned(gap.low), formatSigned(gap.high), againstSpread, gap.spread));
-}
-
-/// Whether the run has a twin whose losses were still finite when the run ended.
-bool twinStayedFinite(const RunLog& run) {
-    if (!run.info.hasTwin || run.steps.empty() || !std::isfinite(run.steps.back().twinLoss.value_or(NAN))) return false;
-    return run.validations.empty() || std::isfinite(finalMetric(run, "val_loss", true).value_or(NAN));
+void judgeGroup(SeedGroup& group, const SeedGroup* baseline, const std::vector<ComparedRun>& runs,
+                std::optional<double> tolerance) {
+    const Verdict& verdict = group.verdict.emplace(judge(pairedEvidence(group, baseline, runs), tolerance));
+    const bool isAccuracy = group.metricKind == MetricKind::Accuracy;
+    if (const auto& figure = isAccuracy ? verdict.accuracy : verdict.loss; figure && figure->harm) {
+        const auto [harm, low, high, error] = *figure->harm;
+        group.gap = isAccuracy ? Interval{0 - harm, 0 - high, 0 - low, error} : *figure->harm;
+    }
+    if (baseline != nullptr) group.spread = standardDeviationOf(baseline->scores);
+    const Difference difference = verdict.difference;
+    group.message = fmt::format("{} {} float32. {}", group.name,
+                                difference == Difference::Unknown       ? "has not been told apart from"
+                                : difference == Difference::NoDifferent ? "is no different from"
+                                                                        : "is " + kDifferences.of(difference) + " than",
+                                verdict.message);
 }
 
 /// Chooses the group's metric, and fills in its scores. Failed runs get no score, so they do not affect the choice.
@@ -206,7 +207,7 @@ std::optional<double> finalMetric(const RunLog& run, const std::string& name, bo
     return found == metrics.end() ? std::nullopt : ofTwin ? found->twin : found->value;
 }
 
-Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compared)) {
+Comparison::Comparison(std::vector<ComparedRun> compared, std::optional<double> tolerance) : runs(std::move(compared)) {
     addGroups(runs, false, groups);
     addGroups(runs, true, groups);
     std::map<std::string, int> uses, keyUses;
@@ -231,20 +232,7 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
     }
     for (SeedGroup& group : groups) {
         const SeedGroup* const baseline = baselines[groupKey(runs[group.runs.front()], true)];
-        const size_t failures = group.runs.size() - group.scores.size();
-        if (baseline == &group || (group.isTwin && failures == 0)) {
-            group.verdict = Verdict::Baseline;
-        } else if (baseline != nullptr ||
-                   (failures > 0 &&
-                    std::ranges::all_of(group.runs, [&](size_t run) { return twinStayedFinite(runs[run].log); }) &&
-                    !group.isTwin)) {
-            judge(group, baseline == nullptr ? SeedGroup{} : *baseline);
-        } else {
-            group.message = fmt::format(
-                "{}{} has no finished float32 run with the same settings to be judged by.", group.name,
-                failures > 0 ? fmt::format(" failed in {} of {}, and", failures, counted(std::ssize(group.runs), "run"))
-                             : "");
-        }
+        if (baseline != &group && !group.isTwin) judgeGroup(group, baseline, runs, tolerance);
     }
 }
 

@@ -2,8 +2,9 @@
 
 #include <set>
 
+#include "engine/diagnostics/verdict/statistics.h"
 #include "engine/model/config_value.h"
-#include "engine/runs/comparison/statistics.h"
+#include "engine/runs/run_verdict.h"
 #include "engine/runs/store/store.h"
 
 namespace mantissa {
@@ -22,16 +23,6 @@ struct ComparedRun {
     static ComparedRun of(RunLog log, const std::string& projectJson, const std::optional<LaunchSettings>& launch = {});
 };
 
-/// How a group's score compares with float32's.
-enum class Verdict { Baseline, NoDifferent, Worse, Better, Unknown };
-
-inline constexpr Names<Verdict, 5> kVerdicts{"verdict",
-                                             {{{Verdict::Baseline, "baseline"},
-                                               {Verdict::NoDifferent, "no different"},
-                                               {Verdict::Worse, "worse"},
-                                               {Verdict::Better, "better"},
-                                               {Verdict::Unknown, "unknown"}}}};
-
 /// Runs that differ only in their seed, or the float32 twins of such runs.
 struct SeedGroup {
     std::string name;
@@ -39,16 +30,21 @@ struct SeedGroup {
     std::vector<size_t> runs{};  // Indices into Comparison::runs, one for each seed.
     /// Runs that have the same seed, settings and data as one in `runs`. They add nothing, so they are not counted.
     std::vector<size_t> repeats{};
-    /// The metric that the group is judged by: the last validation's headlineMetric(), or else "loss", which is the
+    /// The metric that tables show first: the last validation's headlineMetric(), or else "loss", which is the
     /// mean training loss over the last tenth of the steps.
     std::string metric{};
     MetricKind metricKind = MetricKind::Loss;
     std::vector<double> scores{};  // The metric's value in each run where it is finite.
-    Verdict verdict = Verdict::Unknown;
-    std::optional<Gap> gap{};  // Its scores against the baseline's.
-    std::string message{};     // The verdict as a sentence that begins with `name`. Empty for a baseline.
+    /// Empty for a baseline. Each run is paired with its own twin, or else with the baseline's run of the same seed.
+    std::optional<Verdict> verdict{};
+    /// The mean difference in `metric` within those pairs, and the standard deviation of float32's between seeds.
+    std::optional<Interval> gap{};
+    double spread = 0;
+    std::string message{};  // The verdict, in sentences that begin with `name`. Empty for a baseline.
     /// The group's name in JSON, which lacks the suffix of a changed run.
     std::string key{};
+
+    Difference difference() const { return verdict ? verdict->difference : Difference::Baseline; }
 };
 
 /// Groups runs by their settings, and judges each group against the float32 runs or twins with the same settings and
@@ -57,7 +53,8 @@ struct Comparison {
     std::vector<ComparedRun> runs;
     std::vector<SeedGroup> groups;
 
-    explicit Comparison(std::vector<ComparedRun> compared);
+    /// Without a tolerance, each group is judged by its own.
+    explicit Comparison(std::vector<ComparedRun> compared, std::optional<double> tolerance = {});
 
     const RunLog& firstRunOf(const SeedGroup& group) const { return runs[group.runs.front()].log; }
     std::set<Framework> frameworks() const;

@@ -20,7 +20,7 @@ std::string meanAndSpread(const std::vector<double>& values) {
 
 /// A group's results apart from its metrics. Each list has a value for each seed.
 struct GroupResults {
-    std::vector<double> divergence, skips, milliseconds, memory;
+    std::vector<double> divergence, agreement, skips, milliseconds, memory;
     bool isEmulated;
 
     GroupResults(const Comparison& comparison, const SeedGroup& group) {
@@ -28,6 +28,10 @@ struct GroupResults {
         const bool twin = group.isTwin;
         divergence = comparison.collect(group, [=](const RunLog& run) {
             return twin || run.steps.empty() ? OptionalValue() : run.steps.back().divergence;
+        });
+        agreement = comparison.collect(group, [=](const RunLog& run) {
+            const auto& evidence = run.totals.evidence;
+            return twin || !evidence || !evidence->fromTwin ? OptionalValue() : evidence->fromTwin->agreement;
         });
         skips = comparison.collect(
             group, [=](const RunLog& run) { return twin ? 0 : static_cast<double>(run.totals.skippedSteps); });
@@ -77,11 +81,13 @@ std::string statusOf(const Comparison& comparison, const SeedGroup& group) {
 
 TextTable resultsTable(const Comparison& comparison) {
     const std::vector<std::string> metrics = metricNames(comparison);
-    TextTable table{{"Variant", "Seeds", "Verdict"}};
+    TextTable table{{"Variant", "Seeds", "Safety", "Verdict"}};
     table[0].insert(table[0].end(), metrics.begin(), metrics.end());
     table[0].insert(table[0].end(), {"Divergence", "Skips", "Step time", "Memory", "Status", "Runs"});
     for (const SeedGroup& group : comparison.groups) {
-        std::vector<std::string> row{group.name, std::to_string(group.runs.size()), kVerdicts.of(group.verdict)};
+        std::vector<std::string> row{group.name, std::to_string(group.runs.size()),
+                                     group.verdict ? kSafeties.of(group.verdict->safety) : kNone,
+                                     kDifferences.of(group.difference())};
         for (const std::string& metric : metrics) row.push_back(meanAndSpread(valuesOf(comparison, group, metric)));
         std::vector<std::string> ids;
         ids.reserve(group.runs.size());
@@ -120,15 +126,17 @@ JsonFields groupFields(const Comparison& comparison, const SeedGroup& group) {
     for (const std::string& metric : metricNames(comparison)) addMean(metric, valuesOf(comparison, group, metric));
     const GroupResults results(comparison, group);
     addMean("divergence", results.divergence);
+    addMean("agreement", results.agreement);
     addMean("skipped_steps", results.skips);
     addMean("step_ms", results.milliseconds);
     fields.emplace_back("emulated", results.isEmulated);
     addMean("memory_bytes", results.memory);
-    fields.insert(fields.end(), {{"metric", group.metric}, {"verdict", kVerdicts.of(group.verdict)}});
+    fields.insert(fields.end(), {{"metric", group.metric}, {"verdict", kDifferences.of(group.difference())}});
     if (group.gap)
-        fields.insert(fields.end(), {{"gap", group.gap->size},
+        fields.insert(fields.end(), {{"gap", group.gap->estimate},
                                      {"interval", Value::List{group.gap->low, group.gap->high}},
-                                     {"spread", group.gap->spread}});
+                                     {"spread", group.spread}});
+    if (group.verdict) addVerdict(fields, *group.verdict);
     if (!group.message.empty()) fields.emplace_back("message", group.message);
     return fields;
 }
@@ -216,15 +224,15 @@ TextTable LayerComparison::table(const Measure& measure) const {
     return rows;
 }
 
-TextTable probeTable(const ProbeRecord& probe) {
+TextTable probeTable(std::span<const LayerStatistics* const> layers) {
     TextTable table{{"Layer"}};
-    for (const LayerStatistics& layer : probe.layers) table.push_back({layer.layer});
+    for (const LayerStatistics* layer : layers) table.push_back({layer->layer});
     for (const Measure& measure : measures()) {
-        const auto isNonZero = [&](const LayerStatistics& layer) { return measure.of(layer).value_or(0) != 0; };
-        if (std::ranges::none_of(probe.layers, isNonZero)) continue;
+        const auto isNonZero = [&](const LayerStatistics* layer) { return measure.of(*layer).value_or(0) != 0; };
+        if (std::ranges::none_of(layers, isNonZero)) continue;
         table[0].emplace_back(measure.key);
-        for (size_t row = 1; const LayerStatistics& layer : probe.layers) {
-            const std::optional<double> value = measure.of(layer);
+        for (size_t row = 1; const LayerStatistics* layer : layers) {
+            const std::optional<double> value = measure.of(*layer);
             table[row++].push_back(value ? measure.describe(*value) : kNone);
         }
     }

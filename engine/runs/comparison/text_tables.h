@@ -39,7 +39,7 @@ struct Disagreements {
 Disagreements findDisagreements(const Comparison& comparison, size_t maxRows);
 
 /// Returns a row for each layer, and a column for each measure that is not zero or missing in all of them.
-TextTable probeTable(const ProbeRecord& probe);
+TextTable probeTable(std::span<const LayerStatistics* const> layers);
 JsonFields layerFields(const LayerStatistics& layer);
 
 /// Returns each layer's time in a step, beside its time in float32.

@@ -70,7 +70,7 @@ std::vector<std::string> columnsOf(const ExportSource& source, LogTable table) {
         add({"loss", "loss_scale", "skipped", "twin_loss", "divergence", "learning_rate", "step_ms"});
         for (const int64_t id : source.ids) add(source.store.records(id).metricNames());
         add({"event"});
-        if (anyRun([&](int64_t id) { return source.store.records(id).countsLostUpdates(); })) add({"lost_updates"});
+        for (const int64_t id : source.ids) add(source.store.records(id).optionalStepFields());
     } else if (table == LogTable::Probes) {
         add({"loss_scale", "layer", "policy"});
         for (const Measure& measure : measures()) add({measure.key});

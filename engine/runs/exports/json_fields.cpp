@@ -1,4 +1,5 @@
 #include "engine/runs/exports/json_fields.h"
+#include "engine/runs/explain_run.h"
 
 #include <cmath>
 
@@ -28,10 +29,45 @@ JsonFields stepFields(const StepRecord& step) {
     if (step.twinLoss) fields.emplace_back("twin_loss", *step.twinLoss);
     if (step.divergence) fields.emplace_back("divergence", *step.divergence);
     if (step.lostUpdates) fields.emplace_back("lost_updates", *step.lostUpdates);
+    if (step.drift) fields.emplace_back("drift", *step.drift);
+    if (step.agreement) fields.emplace_back("agreement", *step.agreement);
+    if (step.answerError) fields.emplace_back(step.agreement ? "kl" : "relative_error", *step.answerError);
     return fields;
 }
 
-JsonFields summaryFields(const RunLog& run) {
+void addVerdict(JsonFields& fields, const Verdict& verdict) {
+    fields.insert(fields.end(), {{"safety", kSafeties.of(verdict.safety)}, {"tolerance", verdict.tolerance}});
+    Config harm;
+    for (const auto& [name, figure] : {std::pair{"loss", verdict.loss}, {"accuracy", verdict.accuracy}}) {
+        if (!figure) continue;
+        Config members{{"value", figure->own}, {"float32", figure->twin}, {"allowed", figure->allowed}};
+        if (figure->harm) members["interval"] = Value::List{figure->harm->low, figure->harm->high};
+        harm[name] = members;
+    }
+    if (verdict.answers && verdict.answers->agreement) harm["changed_answers"] = verdict.answers->clearChanges;
+    if (!harm.empty()) fields.emplace_back("harm", harm);
+    if (verdict.seedsNeeded > 0) fields.emplace_back("seeds_needed", verdict.seedsNeeded);
+    Value::List findings;
+    for (const EventRecord& finding : verdict.findings) {
+        const JsonFields members = eventFields(finding);
+        findings.emplace_back(Config(members.begin(), members.end()));
+    }
+    fields.emplace_back("findings", findings);
+}
+
+void addDivergence(JsonFields& fields, const Evidence& evidence) {
+    const AnswerDivergence answers =
+        (evidence.isInference ? evidence.onSameWeights : evidence.fromTwin).value_or(AnswerDivergence{});
+    for (const auto& [name, value] :
+         {std::pair{"agreement", answers.agreement}, {"kl", answers.kl}, {"relative_error", answers.relativeError}}) {
+        if (value) fields.emplace_back(name, *value);
+    }
+    if (const auto& drift = evidence.drift)
+        fields.emplace_back("yardstick",
+                            Config{{"step", drift->step}, {"divergence", drift->divergence}, {"drift", drift->nudged}});
+}
+
+JsonFields summaryFields(const RunLog& run, std::optional<double> tolerance) {
     JsonFields fields{{"run", run.info.id},
                       {"status", kRunStatuses.of(run.totals.status)},
                       {"steps", run.totals.steps},
@@ -49,6 +85,11 @@ JsonFields summaryFields(const RunLog& run) {
         fields.emplace_back("probe_share", std::round(*run.totals.probeTimeFraction * 1e4) / 1e4);
     if (run.info.parent != 0) fields.emplace_back("parent", run.info.parent);
     if (!run.info.name.empty()) fields.emplace_back("name", run.info.name);
+    const Evidence evidence = evidenceOf(run);
+    const Verdict verdict = judge(evidence, tolerance);
+    addDivergence(fields, evidence);
+    addVerdict(fields, verdict);
+    fields.emplace_back("message", verdict.message);
     return fields;
 }
 

@@ -87,7 +87,8 @@ std::string summaryValues(const StepRecord& step) {
     return scalar("loss", step.loss) + scalar("twin_loss", step.twinLoss) + scalar("divergence", step.divergence) +
            scalar("loss_scale", step.lossScale) + scalar("skipped", step.skipped ? 1 : 0) +
            scalar("learning_rate", step.learningRate) + scalar("lost_updates", step.lostUpdates) +
-           scalar("step_ms", step.milliseconds);
+           scalar("step_ms", step.milliseconds) + scalar("drift", step.drift) + scalar("agreement", step.agreement) +
+           scalar(step.agreement ? "kl" : "relative_error", step.answerError);
 }
 
 std::string summaryValues(const ValidationRecord& validation) {

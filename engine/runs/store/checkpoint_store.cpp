@@ -84,7 +84,7 @@ void CheckpointStore::truncateLogAtCheckpoint(int64_t run) {
     }
     database
         .prepare(
-            "UPDATE runs SET status = 'running', reason = '', steps = ?2,"
+            "UPDATE runs SET status = 'running', reason = '', evidence = '', safety = '', verdict = '', steps = ?2,"
             " skipped_steps = (SELECT count(*) FROM steps WHERE run = ?1 AND skipped) WHERE id = ?1")
         .with(run, step)
         .next();

@@ -58,4 +58,16 @@ void migrateFromFormat4(sqlite::Database& database) {
     }
 }
 
+void migrateFromFormat5(sqlite::Database& database) {
+    database.execute(R"(
+ALTER TABLE runs ADD COLUMN evidence TEXT NOT NULL DEFAULT '';
+ALTER TABLE runs ADD COLUMN safety TEXT NOT NULL DEFAULT '';
+ALTER TABLE runs ADD COLUMN verdict TEXT NOT NULL DEFAULT '';
+ALTER TABLE steps ADD COLUMN drift REAL;
+ALTER TABLE steps ADD COLUMN agreement REAL;
+ALTER TABLE steps ADD COLUMN answer_error REAL;
+ALTER TABLE probes ADD COLUMN added_error REAL;
+)");
+}
+
 }  // namespace mantissa

@@ -7,5 +7,7 @@ namespace mantissa {
 /// Format 4 kept an event's type, and a run's policy and arithmetic, only as English. This gives each a column of its
 /// own. Call it inside a transaction. Throws InputError.
 void migrateFromFormat4(sqlite::Database& database);
+/// Adds the columns of the verdict and its evidence, which stay empty for the runs that are there.
+void migrateFromFormat5(sqlite::Database& database);
 
 }  // namespace mantissa

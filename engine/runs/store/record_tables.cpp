@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "engine/diagnostics/verdict/verdict.h"
 #include "engine/io/json.h"
 #include "engine/ops/probe_operations.h"
 #include "engine/runs/store/schema.h"
@@ -45,10 +46,10 @@ std::vector<std::string> namesFromJson(const std::string& json) {
 }  // namespace
 
 void RecordTables::add(const StepRecord& step) {
-    if (!addStep_) addStep_ = database_.prepare("INSERT INTO steps VALUES (?,?,?,?,?,?,?,?,?,?)");
+    if (!addStep_) addStep_ = database_.prepare("INSERT INTO steps VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)");
     addStep_
         ->with(run_, step.step, step.loss, step.lossScale, step.learningRate, step.skipped, step.twinLoss,
-               step.divergence, step.milliseconds, step.lostUpdates)
+               step.divergence, step.milliseconds, step.lostUpdates, step.drift, step.agreement, step.answerError)
         .next();
 }
 
@@ -73,13 +74,13 @@ void RecordTables::add(const EventRecord& event) {
 }
 
 void RecordTables::add(const ProbeRecord& probe) {
-    sqlite::Statement insert = database_.prepare("INSERT INTO probes VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
+    sqlite::Statement insert = database_.prepare("INSERT INTO probes VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
     for (int64_t index = 0; const LayerStatistics& f : probe.layers) {
         insert
             .with(run_, probe.step, index++, f.layer, f.policy.name(), probe.lossScale, f.divergence, f.outputError,
                   f.gradientError, f.gradientCosine, f.gradientNorm, f.lostUpdates, f.outputs.largest,
                   f.gradients.largest, f.updates.largest, encodeHistogram(f.outputs), encodeHistogram(f.gradients),
-                  encodeHistogram(f.updates))
+                  encodeHistogram(f.updates), f.addedError)
             .next();
     }
 }
@@ -99,17 +100,24 @@ void RecordTables::add(const EndRecord& end) {
         .with(kRunStatuses.of(end.status), end.stepMilliseconds, end.reason, end.ownMilliseconds, end.twinMilliseconds,
               end.probeTimeFraction, run_)
         .next();
+    if (!end.evidence) return;
+    // Mantissa reads only the evidence, and judges it again. The verdict is there for other readers of the file.
+    const Verdict verdict = judge(*end.evidence);
+    database_.prepare("UPDATE runs SET evidence = ?, safety = ?, verdict = ? WHERE id = ?")
+        .with(toJson(*end.evidence), kSafeties.of(verdict.safety), verdict.message, run_)
+        .next();
 }
 
 std::vector<StepRecord> RecordTables::steps(int64_t first, int64_t last, size_t expectedCount) {
     sqlite::Statement row = database_.prepare(
-        "SELECT step, loss, loss_scale, learning_rate, skipped, twin_loss, divergence, ms, lost_updates FROM steps"
-        " WHERE run = ? AND step BETWEEN ? AND ? ORDER BY step");
+        "SELECT step, loss, loss_scale, learning_rate, skipped, twin_loss, divergence, ms, lost_updates, drift,"
+        " agreement, answer_error FROM steps WHERE run = ? AND step BETWEEN ? AND ? ORDER BY step");
     std::vector<StepRecord> all;
     all.reserve(expectedCount);
     for (row.with(run_, first, last); row.next();) {
         all.push_back({row.integer(0), row.real(1), row.real(2), row.real(3), row.integer(4) != 0, row.optionalReal(5),
-                       row.optionalReal(6), row.real(7), row.optionalReal(8)});
+                       row.optionalReal(6), row.real(7), row.optionalReal(8), row.optionalReal(9), row.optionalReal(10),
+                       row.optionalReal(11)});
     }
     return all;
 }
@@ -160,17 +168,18 @@ std::vector<EventRecord> RecordTables::readEvents(int64_t first, int64_t last, b
 std::vector<ProbeRecord> RecordTables::probes(int64_t first, int64_t last) {
     sqlite::Statement row = database_.prepare(
         "SELECT step, loss_scale, layer, policy, divergence, output_error, gradient_error, gradient_cosine,"
-        " gradient_norm, lost_updates, outputs, largest_output, gradients, largest_gradient, updates, largest_update"
-        " FROM probes WHERE run = ? AND step BETWEEN ? AND ? ORDER BY step, place");
+        " gradient_norm, lost_updates, outputs, largest_output, gradients, largest_gradient, updates, largest_update,"
+        " added_error FROM probes WHERE run = ? AND step BETWEEN ? AND ? ORDER BY step, place");
     std::vector<ProbeRecord> all;
     for (row.with(run_, first, last); row.next();) {
         if (all.empty() || all.back().step != row.integer(0)) all.push_back({row.integer(0), row.real(1)});
         Policy policy;
         if (whyRefused([&] { policy = Policy::parse(row.string(3)); })) refuseDamagedStore(database_);
-        all.back().layers.push_back(
-            {row.string(2), policy, row.optionalReal(4), row.optionalReal(5), row.optionalReal(6), row.optionalReal(7),
-             row.optionalReal(8), row.optionalReal(9), decodeHistogram(row.string(10), row.real(11)),
-             decodeHistogram(row.string(12), row.real(13)), decodeHistogram(row.string(14), row.real(15))});
+        all.back().layers.push_back({row.string(2), policy, row.optionalReal(4), row.optionalReal(5),
+                                     row.optionalReal(6), row.optionalReal(7), row.optionalReal(8), row.optionalReal(9),
+                                     decodeHistogram(row.string(10), row.real(11)),
+                                     decodeHistogram(row.string(12), row.real(13)),
+                                     decodeHistogram(row.string(14), row.real(15)), row.optionalReal(16)});
     }
     return all;
 }
@@ -200,8 +209,16 @@ std::vector<std::string> RecordTables::metricNames() {
     return names;
 }
 
-bool RecordTables::countsLostUpdates() {
-    return database_.prepare("SELECT 1 FROM steps WHERE run = ? AND lost_updates IS NOT NULL").with(run_).next();
+std::vector<std::string> RecordTables::optionalStepFields() {
+    sqlite::Statement row = database_.prepare(
+        "SELECT count(lost_updates), count(drift), count(agreement), count(agreement),"
+        " count(answer_error) - count(agreement) FROM steps WHERE run = ?");
+    row.with(run_).next();
+    std::vector<std::string> names;
+    for (int column = 0; const char* name : {"lost_updates", "drift", "agreement", "kl", "relative_error"}) {
+        if (row.integer(column++) > 0) names.emplace_back(name);
+    }
+    return names;
 }
 
 }  // namespace mantissa

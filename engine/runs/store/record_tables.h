@@ -30,7 +30,8 @@ public:
 
     /// Returns the names of the validation metrics, each followed by its twin's if it has one.
     std::vector<std::string> metricNames();
-    bool countsLostUpdates();
+    /// Returns the JSON names of the fields that only some steps have, and that one of this run's does.
+    std::vector<std::string> optionalStepFields();
 
 private:
     std::vector<EventRecord> readEvents(int64_t first, int64_t last, bool onlyChanges);

@@ -18,11 +18,13 @@ CREATE TABLE runs (
     host TEXT NOT NULL, process INTEGER NOT NULL, machine TEXT NOT NULL, project TEXT NOT NULL,
     memory REAL, twin_memory REAL, fingerprint TEXT NOT NULL DEFAULT '', parent INTEGER NOT NULL DEFAULT 0,
     own_ms REAL, twin_ms REAL, probe_share REAL, name TEXT NOT NULL DEFAULT '', note TEXT NOT NULL DEFAULT '',
-    launch TEXT NOT NULL DEFAULT '', policy_json TEXT NOT NULL DEFAULT '', arithmetic_json TEXT NOT NULL DEFAULT '');
+    launch TEXT NOT NULL DEFAULT '', policy_json TEXT NOT NULL DEFAULT '', arithmetic_json TEXT NOT NULL DEFAULT '',
+    evidence TEXT NOT NULL DEFAULT '', safety TEXT NOT NULL DEFAULT '', verdict TEXT NOT NULL DEFAULT '');
 CREATE TABLE steps (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, step INTEGER NOT NULL, loss REAL NOT NULL,
     loss_scale REAL NOT NULL, learning_rate REAL NOT NULL, skipped INTEGER NOT NULL, twin_loss REAL, divergence REAL,
-    ms REAL NOT NULL, lost_updates REAL, PRIMARY KEY (run, step)) WITHOUT ROWID;
+    ms REAL NOT NULL, lost_updates REAL, drift REAL, agreement REAL, answer_error REAL,
+    PRIMARY KEY (run, step)) WITHOUT ROWID;
 CREATE TABLE validations (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, step INTEGER NOT NULL, metric TEXT NOT NULL,
     value REAL NOT NULL, twin_value REAL);
@@ -38,7 +40,7 @@ CREATE TABLE probes (
     layer TEXT NOT NULL, policy TEXT NOT NULL, loss_scale REAL NOT NULL, divergence REAL, output_error REAL,
     gradient_error REAL, gradient_cosine REAL, gradient_norm REAL, lost_updates REAL, largest_output REAL,
     largest_gradient REAL, largest_update REAL, outputs TEXT NOT NULL, gradients TEXT NOT NULL, updates TEXT NOT NULL,
-    PRIMARY KEY (run, step, place)) WITHOUT ROWID;
+    added_error REAL, PRIMARY KEY (run, step, place)) WITHOUT ROWID;
 CREATE TABLE answers (
     run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, are_classes INTEGER NOT NULL, examples TEXT NOT NULL,
     classes TEXT NOT NULL, targets BLOB, own BLOB, twin BLOB);
@@ -93,6 +95,7 @@ void upgradeStore(sqlite::Database& database, bool mayBeEmpty) {
         const int64_t version = storeVersion(database, mayBeEmpty);  // Another process may have got here first.
         if (version == 0) database.execute(kSchema);
         if (version == 4) migrateFromFormat4(database);
+        if (version == 4 || version == 5) migrateFromFormat5(database);
         database.execute(
             fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, kStoreVersion).c_str());
     });

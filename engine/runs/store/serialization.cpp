@@ -16,6 +16,51 @@ constexpr bool kIsInstanceOf<Template<Arguments...>, Template> = true;
 template <class T, class... Candidates>
 constexpr bool kIsOneOf = (std::is_same_v<std::remove_const_t<T>, Candidates> || ...);
 
+/// The part of forEachMember() for a run's evidence.
+template <class T, class Each>
+void listEvidenceMembers(T& item, const Each& each) {
+    if constexpr (kIsOneOf<T, Evidence>) {
+        each({"framework", "tolerance", "steps", "planned_steps", "complete", "has_twin", "twin_failed", "failure"},
+             item.framework, item.tolerance, item.steps, item.plannedSteps, item.isComplete, item.hasTwin,
+             item.twinFailed, item.failure);
+        each({"losses_not_finite", "unmeasured_range", "twin_progress", "scores", "from_twin", "on_same_weights"},
+             item.nonFiniteLosses, item.hasUnmeasuredRange, item.twinProgress, item.scores, item.fromTwin,
+             item.onSameWeights);
+        each({"drift", "findings"}, item.drift, item.findings);
+    } else if constexpr (kIsOneOf<T, Evidence::Drift>) {
+        each({"step", "divergence", "nudged"}, item.step, item.divergence, item.nudged);
+    } else if constexpr (kIsOneOf<T, Scores>) {
+        each({"step", "held_out", "loss", "twin_loss", "accuracy", "twin_accuracy"}, item.step, item.isHeldOut,
+             item.loss, item.twinLoss, item.accuracy, item.twinAccuracy);
+        each({"trivial_loss", "trivial_accuracy", "noise"}, item.trivialLoss, item.trivialAccuracy, item.noise);
+    } else if constexpr (kIsOneOf<T, GapNoise>) {
+        each({"steps", "rows", "epochs", "nudged", "accuracy"}, item.overSteps, item.overRows, item.overEpochs,
+             item.nudged, item.ofAccuracy);
+    } else if constexpr (kIsOneOf<T, AnswerDivergence>) {
+        each({"answers", "not_finite", "agreement", "kl", "clear_changes", "probability_moved", "relative_error"},
+             item.answers, item.notFinite, item.agreement, item.kl, item.clearChanges, item.probabilityMoved,
+             item.relativeError);
+    } else if constexpr (kIsOneOf<T, EventRecord>) {
+        each({"type", "step", "message", "layer", "pass", "finding"}, item.type, item.step, item.message, item.layer,
+             item.pass, item.finding);
+    } else if constexpr (kIsOneOf<T, Finding>) {
+        each({"kind", "tensor", "value", "format", "row"}, item.kind, item.tensor, item.value, item.format, item.row);
+    } else if constexpr (kIsOneOf<T, EvidenceLog>) {
+        each({"gathered", "blocks", "steps_per_block", "recent_scores", "first_loss_not_finite"}, item.gathered,
+             item.blocks, item.stepsPerBlock, item.recentScores, item.firstNonFiniteLoss);
+        each({"scale_probing_skips", "probed", "worst_layer", "ranges"}, item.scaleProbingSkips, item.wasProbed,
+             item.worstLayer, item.ranges);
+    } else if constexpr (kIsOneOf<T, EvidenceLog::Block>) {
+        each({"steps", "loss", "twin_loss"}, item.steps, item.loss, item.twinLoss);
+    } else if constexpr (kIsOneOf<T, RangeForecaster>) {
+        each({"outputs", "gradients", "next_probe", "overflow", "vanishing", "low_headroom"}, item.outputs,
+             item.gradients, item.nextProbe, item.overflow, item.vanishing, item.lowHeadroom);
+    } else {
+        static_assert(kIsOneOf<T, RangeForecaster::Point>);
+        each({"step", "typical", "largest"}, item.step, item.typical, item.largest);
+    }
+}
+
 /// Calls use(key, member) for each stored member of a struct, in writing and in reading alike. The keys are part of the
 /// store's format, so they must not follow a renamed member.
 template <class T, class Use>
@@ -47,12 +92,13 @@ void forEachMember(T& item, const Use& use) {
     } else if constexpr (kIsOneOf<T, Checkpoint>) {
         each({"progress", "policies", "learning_rate", "own", "twin", "early_stopping", "probes"}, item.progress,
              item.policies, item.learningRate, item.trainer, item.twin, item.stopping, item.probes);
+        each({"nudged_twin"}, item.nudgedTwin);
     } else if constexpr (kIsOneOf<T, RunProgress>) {
         each({"tally", "closed_at", "used", "loss_fault", "validation_is_nan", "awaits_probe"}, item.totals,
-             item.lastValidatedStep, item.policiesUsed, item.nonFiniteLossCause, item.validationIsNan,
+             item.lastValidatedStep, item.policiesUsed, item.nonFiniteLossCause, item.validationIsNotFinite,
              item.awaitsProbe);
-        each({"said", "scale_held_at", "healthy_scale", "faults"}, item.monitor.state.reported,
-             item.monitor.state.stableScale, item.healthyScale, item.fixableSkips);
+        each({"said", "scale_held_at", "healthy_scale", "faults", "evidence"}, item.monitor.state.reported,
+             item.monitor.state.stableScale, item.healthyScale, item.fixableSkips, item.evidence);
     } else if constexpr (kIsOneOf<T, EndRecord>) {
         each({"status", "steps", "skipped_steps", "step_ms", "own_ms", "twin_ms"}, item.status, item.steps,
              item.skippedSteps, item.stepMilliseconds, item.ownMilliseconds, item.twinMilliseconds);
@@ -66,11 +112,12 @@ void forEachMember(T& item, const Use& use) {
     } else if constexpr (kIsOneOf<T, EarlyStopping::Best>) {
         each({"value", "epoch", "metrics", "policies", "snapshot"}, item.value, item.epoch, item.metrics, item.policies,
              item.snapshot);
-    } else {
-        static_assert(kIsOneOf<T, ProbeSchedule::State>);
+    } else if constexpr (kIsOneOf<T, ProbeSchedule::State>) {
         each({"steps", "last_probed", "first_ms", "later_ms", "spent_ms", "cost_ms", "last_skipped", "saw_a_good_step"},
              item.steps, item.lastProbed, item.firstStepMilliseconds, item.laterStepsMilliseconds,
              item.spentMilliseconds, item.lastProbeMilliseconds, item.lastSkipped, item.sawAGoodStep);
+    } else {
+        listEvidenceMembers(item, each);
     }
 }
 
@@ -82,6 +129,10 @@ constexpr const auto& namesOf() {
         return kFrameworks;
     } else if constexpr (kIsOneOf<Enum, RunStatus>) {
         return kRunStatuses;
+    } else if constexpr (kIsOneOf<Enum, EventType>) {
+        return kEventTypes;
+    } else if constexpr (kIsOneOf<Enum, StepPass>) {
+        return kStepPasses;
     } else {
         return kFindingKinds;
     }
@@ -101,7 +152,7 @@ public:
             return item;
         } else if constexpr (std::is_enum_v<T>) {
             return namesOf<T>().of(item);
-        } else if constexpr (kIsOneOf<T, Policy>) {
+        } else if constexpr (kIsOneOf<T, Policy, Format>) {
             return item.name();
         } else if constexpr (kIsOneOf<T, Metric>) {
             return Config{{"name", item.name()}, {"value", item.value}, {"twin", (*this)(item.twin)}};
@@ -152,8 +203,8 @@ public:
             item = cursor ? kFrameworks.parse(cursor.string()) : Framework::Ideal;  // Store format 4 names none.
         } else if constexpr (std::is_enum_v<T>) {
             item = namesOf<T>().parse(cursor.string());
-        } else if constexpr (kIsOneOf<T, Policy>) {
-            item = Policy::parse(cursor.string());
+        } else if constexpr (kIsOneOf<T, Policy, Format>) {
+            item = T::parse(cursor.string());
         } else if constexpr (kIsOneOf<T, Metric>) {
             item = Metric::named(cursor["name"].string());
             item.value = read<double>(cursor["value"]);
@@ -173,7 +224,7 @@ public:
             for (const auto& [key, member] : cursor.members()) item[key] = read<typename T::mapped_type>(member);
         } else if constexpr (std::ranges::range<T>) {
             for (const JsonCursor& each : cursor.items()) item.insert(item.end(), read<typename T::value_type>(each));
-        } else {
+        } else if (cursor || !kIsOneOf<T, EvidenceLog>) {  // The backups of store format 4 have no evidence.
             forEachMember(item,
                           [&]<class Member>(const char* key, Member& member) { member = read<Member>(cursor[key]); });
         }
@@ -247,6 +298,14 @@ std::string toJson(const Change& change) {
 
 Change changeFromJson(const std::string& json) {
     return deserialize<Change>(json);
+}
+
+std::string toJson(const Evidence& evidence) {
+    return toJsonLine(Serializer()(evidence));
+}
+
+Evidence evidenceFromJson(const std::string& json) {
+    return deserialize<Evidence>(json);
 }
 
 std::string toJson(const LaunchSettings& launch) {

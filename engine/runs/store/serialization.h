@@ -19,6 +19,8 @@ Arithmetic arithmeticFromJson(const std::string& json);
 std::string toJson(const Change& change);
 Change changeFromJson(const std::string& json);
 
+std::string toJson(const Evidence& evidence);
+Evidence evidenceFromJson(const std::string& json);
 std::string toJson(const LaunchSettings& launch);
 /// Returns nothing for empty text, which is what a run that cannot be resumed has.
 std::optional<LaunchSettings> launchSettingsFromJson(const std::string& json);

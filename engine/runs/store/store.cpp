@@ -104,7 +104,7 @@ std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
         "SELECT id, experiment, started, title, variant, policy_json, backend, arithmetic_json, scaling, has_twin,"
         " planned_steps, steps_per_epoch, batch_size, memory, twin_memory, fingerprint, parent, name, note,"
         " runs.status, steps, skipped_steps, step_ms, reason, own_ms, twin_ms, probe_share, launch != '', step,"
-        " backups.status FROM runs LEFT JOIN backups ON run = id WHERE id BETWEEN ? AND ? ORDER BY id");
+        " backups.status, evidence FROM runs LEFT JOIN backups ON run = id WHERE id BETWEEN ? AND ? ORDER BY id");
     // The counts of a damaged store must not overflow in later arithmetic.
     const auto count = [&](int column, int64_t minimum) {
         return std::clamp(row.integer(column), minimum, INT64_MAX >> 16);
@@ -118,6 +118,8 @@ std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
                          row.string(17), row.string(18)},
                         {kRunStatuses.parse(row.string(19)), count(20, 0), count(21, 0), row.real(22), row.string(23),
                          row.optionalReal(24), row.optionalReal(25), row.optionalReal(26)}});
+        if (!row.string(30).empty())
+            runs.back().totals.evidence = std::make_shared<const Evidence>(evidenceFromJson(row.string(30)));
     };
     for (row.with(firstId, lastId); row.next();) {
         if (whyRefused(parseRow)) refuseDamagedStore(file_.database());

@@ -1,4 +1,4 @@
-#include "engine/runs/comparison/statistics.h"
+#include "engine/diagnostics/verdict/statistics.h"
 
 #include <cmath>
 #include <numbers>
@@ -45,14 +45,14 @@ double studentTCriticalValue(double probability, int degreesOfFreedom) {
     return std::sqrt(degreesOfFreedom) * std::tan(low);
 }
 
-Gap gapBetween(std::span<const double> sample, std::span<const double> baseline) {
-    const auto n = static_cast<double>(sample.size()), m = static_cast<double>(baseline.size());
-    const double spread = std::sqrt(
-        ((n - 1) * std::pow(standardDeviationOf(sample), 2) + (m - 1) * std::pow(standardDeviationOf(baseline), 2)) /
-        (n + m - 2));
-    const double size = meanOf(sample) - meanOf(baseline);
-    const double margin = studentTCriticalValue(0.95, static_cast<int>(n + m - 2)) * spread * std::sqrt(1 / n + 1 / m);
-    return {size, size - margin, size + margin, spread};
+Interval Interval::around(double estimate, double standardError, int degreesOfFreedom) {
+    const double margin = studentTCriticalValue(0.95, degreesOfFreedom) * standardError;
+    return {estimate, estimate - margin, estimate + margin, standardError};
+}
+
+Interval intervalOfMean(std::span<const double> values) {
+    return Interval::around(meanOf(values), standardDeviationOf(values) / std::sqrt(values.size()),
+                            static_cast<int>(values.size()) - 1);
 }
 
 }  // namespace mantissa

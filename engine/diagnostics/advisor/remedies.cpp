@@ -1,0 +1,82 @@
+#include "engine/diagnostics/advisor/remedies.h"
+
+#include <algorithm>
+
+#include "engine/support/text.h"
+
+namespace mantissa {
+namespace {
+
+bool storesNarrow(const Policy& policy) {
+    return !policy.variable.holds(kFloat32) || !policy.slotFormat().holds(kFloat32);
+}
+
+Policy withMasterWeights(Policy policy) {
+    if (!storesNarrow(policy)) return policy;
+    policy.variable = kFloat32;
+    policy.slots.reset();
+    return policy;
+}
+
+}  // namespace
+
+Variant Remedies::applyTo(Variant variant, const LoweredModel& model) const {
+    Policies& policies = variant.policies;
+    if (dynamicScale) variant.lossScale = {.mode = LossScaleMode::Dynamic};
+    if (settledScale) variant.lossScale = {.mode = LossScaleMode::Dynamic, .initial = *settledScale};
+    if (masterWeights) {
+        policies.global = withMasterWeights(policies.global);
+        policies.update = UpdateMode::Nearest;
+        for (const Variable& variable : model.variables) {
+            if (storesNarrow(policies.of(variable.layer)) || policies.of(variable.layer).infers)
+                policies.overrides[variable.layer] = withMasterWeights(model.policies.at(variable.layer));
+        }
+    }
+    for (const std::string& layer : layers) {
+        const Policy now = policies.of(layer);
+        policies.overrides[layer] = nextWiderPolicy(now.infers ? model.policies.at(layer) : now);
+    }
+    return variant;
+}
+
+std::string Remedies::describe() const {
+    std::vector<std::string> parts, names;
+    if (dynamicScale || settledScale) parts.emplace_back(settledScale ? "a lower loss scale" : "dynamic loss scaling");
+    if (float32Loss) parts.emplace_back("the loss in float32");
+    if (masterWeights) parts.emplace_back("master weights");
+    for (const std::string& layer : layers) {
+        if (std::ranges::count(names, layer) == 0) names.push_back(layer);
+    }
+    if (!names.empty()) parts.push_back(shortList(names) + " widened");
+    return parts.empty() ? "the policy as it is" : joined(parts, ", and ");
+}
+
+Policy nextWiderPolicy(const Policy& policy) {
+    if (policy.operands) return {policy.variable, policy.compute};
+    for (const Format format : {kBfloat16, kFloat16}) {
+        const bool hasFewerBits = std::min(policy.compute.bits(), policy.gradientFormat().bits()) < format.bits();
+        if (hasFewerBits && format.holds(policy.compute) && format.holds(policy.gradientFormat()))
+            return {kFloat32, format};
+    }
+    return {};
+}
+
+bool canBeWidened(const Policy& policy) {
+    return policy != Policy{} && policy.compute != kFloat64;
+}
+
+bool isWider(const Policy& policy, const Policy& other, bool hasVariables) {
+    const auto exceeds = [](Format format, Format than) { return format != than && format.holds(than); };
+    if (exceeds(policy.compute, other.compute)) return true;
+    return hasVariables && ((other.operands && !policy.operands) || exceeds(policy.variable, other.variable) ||
+                            exceeds(policy.slotFormat(), other.slotFormat()) ||
+                            exceeds(policy.gradientFormat(), other.gradientFormat()));
+}
+
+bool hasNarrowVariables(const LoweredModel& model) {
+    return std::ranges::any_of(model.variables, [&](const Variable& variable) {
+        return variable.type.isReal() && storesNarrow(model.policies.at(variable.layer));
+    });
+}
+
+}  // namespace mantissa

@@ -1,0 +1,272 @@
+#include "engine/diagnostics/advisor/search.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/diagnostics/verdict/verdict_message.h"
+#include "engine/project/losses.h"
+
+namespace mantissa {
+namespace {
+
+using Grade = Candidate::Grade;
+
+/// A remedy is held to more than the verdict asks, since nobody wants to be sent back for another. It must leave this
+/// many bits of headroom, and come within so many tolerances of float32's loss however small that is.
+constexpr double kRemedyHeadroom = 2, kRemedyTolerances = 5;
+
+bool wouldGainFromSeeds(const Verdict& verdict, bool isRemedy) {
+    if (verdict.reason == Verdict::Reason::Chance) return true;
+    if (isRemedy) return false;
+    if (verdict.reason == Verdict::Reason::OpenFinding) return verdict.openFindings.contains(FindingKind::LowHeadroom);
+    // Harm with no known cause is confirmed before anything is widened for it.
+    const auto isSpecific = [](const EventRecord& event) {
+        return event.finding && gravityRankOf(event.finding->kind) < gravityRankOf(FindingKind::RoundingError);
+    };
+    return verdict.reason == Verdict::Reason::Harm && std::ranges::none_of(verdict.findings, isSpecific);
+}
+
+/// Whether the harm that a hazard foretells may come only after a short trial has ended.
+bool mayStrikeLate(const Hazard& hazard) {
+    using enum HazardKind;
+    return hazard.serious &&
+           (hazard.kind == TargetRange || hazard.kind == TargetIntegers || hazard.kind == InputRange ||
+            hazard.kind == NarrowRegression || hazard.kind == RoundedIds || hazard.kind == WeightRange);
+}
+
+std::string withoutFullStop(std::string sentence) {
+    if (sentence.ends_with('.')) sentence.pop_back();
+    return sentence;
+}
+
+Remedies without(Remedies remedies, std::span<const std::string> layers) {
+    std::erase_if(remedies.layers, [&](const std::string& layer) { return std::ranges::count(layers, layer) > 0; });
+    return remedies;
+}
+
+std::vector<std::string> distinct(const std::vector<std::string>& layers) {
+    std::vector<std::string> names;
+    for (const std::string& layer : layers) {
+        if (std::ranges::count(names, layer) == 0) names.push_back(layer);
+    }
+    return names;
+}
+
+bool hasNarrowLoss(const TrainingConfig& training) {
+    return std::ranges::any_of(training.losses,
+                               [](const OutputLoss& term) { return !lossFunction(term.loss).format.holds(kFloat32); });
+}
+
+}  // namespace
+
+RemedySearch::RemedySearch(const AdviceRequest& request, Trials& trials, const BackendInfo& backend)
+    : request_(request),
+      trials_(trials),
+      backend_(backend),
+      training_(request.training),
+      model_(lowerChecked(request.graph, request.variant.policies)) {
+    training_.tolerance = request.limits.tolerance.value_or(training_.tolerance);
+    model_.requireDeclaredDtypes();
+    for (const size_t node : request.graph.topologicalOrder()) {
+        const auto policy = model_.policies.find(request.graph.nodes[node].layer);
+        if (policy != model_.policies.end() && canBeWidened(policy->second)) narrowLayers_.push_back(policy->first);
+    }
+    narrowLayers_ = distinct(narrowLayers_);
+    if (narrowLayers_.empty())
+        refuse(
+            "no layer is narrower than float32, so there is nothing to advise on. Name a target policy, such as "
+            "mixed_float16.");
+}
+
+const Candidate* RemedySearch::find(Remedies remedies) const {
+    std::ranges::sort(remedies.layers);
+    const auto found = candidates_.find(remedies);
+    return found == candidates_.end() ? nullptr : &found->second;
+}
+
+std::vector<Hazard> RemedySearch::hazardsOf(const Variant& variant) const {
+    if (!trials_.trains()) return {};
+    return findHazards({request_.graph, lower(request_.graph, variant.policies), request_.weights, training_, variant,
+                        request_.ranges, backend_});
+}
+
+void RemedySearch::grade(Candidate& candidate, const Trial& first, const Variant& variant, bool isRemedy) const {
+    using enum Verdict::Reason;
+    const Verdict& verdict = candidate.verdict;
+    candidate.description = describeResult(verdict, candidate.runs);
+    const auto fail = [&](const std::string& why, const std::vector<std::string>& layers) {
+        if (std::exchange(candidate.grade, Grade::Fails) != Grade::Fails && !why.empty())
+            candidate.description += ". " + withoutFullStop(why);
+        candidate.blamed.insert(candidate.blamed.end(), layers.begin(), layers.end());
+    };
+    candidate.grade =
+        verdict.reason == WithinTolerance || verdict.reason == Unfinished ? Grade::Passes : Grade::Doubtful;
+    const PairedFigure loss = verdict.loss.value_or(PairedFigure{});
+    const bool isHarmed =
+        verdict.safety == Safety::Unsafe ||
+        (isRemedy && (looksHarmed(verdict) || verdict.reason == Float32Fails ||
+                      loss.own - loss.twin > kRemedyTolerances * verdict.tolerance * std::abs(loss.twin)));
+    for (const EventRecord& event : verdict.findings) {
+        const FindingKind kind = event.finding.value_or(Finding{}).kind;
+        // A far forecast, or a near miss that no further seed could test, is no more than a doubt.
+        const bool isOpen =
+            verdict.openFindings.contains(kind) && !isForecast(kind) && kind != FindingKind::LowHeadroom;
+        if ((isHarmed || isOpen) && !isPortabilityProblem(kind)) fail(event.message, {event.layer});
+    }
+    if (isHarmed) fail("", {});
+    if (isRemedy && first.tightest && first.tightest->second < kRemedyHeadroom)
+        fail(fmt::format("But {} has only {:.1f} bits of headroom", first.tightest->first, first.tightest->second),
+             {first.tightest->first});
+    for (const Hazard& hazard : hazardsOf(variant)) {
+        if (!trials_.coversAll() && mayStrikeLate(hazard) && hazard.fix) fail(hazard.message, hazard.layers);
+    }
+}
+
+Candidate RemedySearch::tryOut(const Variant& variant, const Remedies& remedies) {
+    constexpr int64_t kSeedsAtFirst = 4;
+    const std::vector<Diagnostic> mismatches = lower(request_.graph, variant.policies).dtypeMismatches;
+    if (!mismatches.empty())
+        return {.description = fmt::format("{} would not get the dtype that it declares", mismatches.front().layer)};
+    TrainingConfig training = training_;
+    if (remedies.float32Loss) widenLosses(training);
+    const Cancelled mustStop = [this] { return isCancelled() || elapsedFraction() >= 1; };
+    const bool isRemedy = remedies != Remedies{};
+
+    Candidate candidate;
+    Trial first;
+    for (int64_t seeds = 1;; seeds = std::min(std::max(2 * seeds, kSeedsAtFirst), trials_.maxSeeds())) {
+        for (int64_t seed = std::ssize(candidate.runs); seed < seeds; ++seed) {
+            if (mustStop()) throw Stopped();
+            Trial trial = trials_.run(variant, training, seed, mustStop);
+            if (mustStop()) throw Stopped();
+            candidate.runs.push_back(trial.evidence);
+            if (seed == 0) first = std::move(trial);
+        }
+        candidate.verdict = judge(candidate.runs);
+        if (seeds == trials_.maxSeeds() || !wouldGainFromSeeds(candidate.verdict, isRemedy)) break;
+    }
+    grade(candidate, first, variant, isRemedy);
+    candidate.lowestLossScale = first.lowestLossScale;
+    for (const Hazard& hazard : hazardsOf(variant)) {
+        if (hazard.serious)
+            candidate.ranking.insert(candidate.ranking.end(), hazard.layers.begin(), hazard.layers.end());
+    }
+    if (first.lastProbe) {
+        for (const LayerStatistics* layer : worstFirst(*first.lastProbe)) candidate.ranking.push_back(layer->layer);
+    }
+    candidate.ranking.insert(candidate.ranking.end(), narrowLayers_.begin(), narrowLayers_.end());
+    return candidate;
+}
+
+const Candidate& RemedySearch::evaluate(const Remedies& remedies) {
+    if (const Candidate* const known = find(remedies)) return *known;
+    Remedies key = remedies;
+    std::ranges::sort(key.layers);
+    const Candidate& candidate =
+        candidates_.emplace(key, tryOut(remedies.applyTo(request_.variant, model_), remedies)).first->second;
+    if (request_.progress)
+        request_.progress(fmt::format("With {}: {}.", remedies.describe(), candidate.description), elapsedFraction());
+    return candidate;
+}
+
+bool RemedySearch::addGeneralRemedy(Remedies& remedies, const Candidate& last) const {
+    if (!trials_.trains()) return false;
+    const LossScaler scaler(request_.variant.lossScale, model_.scalesByDefault);
+    const auto isOfSkips = [](const EventRecord& event) {
+        return event.finding && event.finding->kind == FindingKind::FrequentSkips;
+    };
+    const auto adds = [](bool& remedy, bool applies) { return applies && !std::exchange(remedy, true); };
+    if (adds(remedies.dynamicScale, hasNarrowRange(model_.policies) && scaler.mode() != LossScaleMode::Dynamic))
+        return true;
+    if (!remedies.settledScale && last.verdict.reason != Verdict::Reason::NotFinite &&
+        std::ranges::any_of(last.verdict.findings, isOfSkips)) {
+        remedies.settledScale = std::max(last.lowestLossScale, LossScaleSettings{}.minimum);
+        return true;
+    }
+    return adds(remedies.float32Loss, hasNarrowLoss(training_)) ||
+           adds(remedies.masterWeights, hasNarrowVariables(model_));
+}
+
+// It widens the first layer that is blamed. Unless that overflowed, the next most suspect go with it, twice as many
+// each time, since harm that is spread over many layers would otherwise take a trial for each.
+void RemedySearch::widen() {
+    Remedies remedies;
+    for (size_t count = 1;;) {
+        const Candidate& last = evaluate(remedies);
+        if (last.grade != Grade::Fails) {
+            best_ = remedies;
+            return;
+        }
+        if (addGeneralRemedy(remedies, last)) continue;
+        const LayerPolicies now = lower(request_.graph, remedies.applyTo(request_.variant, model_).policies).policies;
+        std::vector<std::string> suspects = last.blamed;
+        suspects.insert(suspects.end(), last.ranking.begin(), last.ranking.end());
+        suspects.insert(suspects.end(), narrowLayers_.begin(), narrowLayers_.end());
+        std::erase_if(suspects,
+                      [&](const std::string& layer) { return !now.contains(layer) || !canBeWidened(now.at(layer)); });
+        suspects = distinct(suspects);
+        if (suspects.empty()) return;
+        const bool isCertain = last.verdict.reason == Verdict::Reason::NotFinite && !last.blamed.empty() &&
+                               last.blamed.front() == suspects.front();
+        suspects.resize(std::min(isCertain ? 1 : std::exchange(count, 2 * count), suspects.size()));
+        remedies.layers.insert(remedies.layers.end(), suspects.begin(), suspects.end());
+    }
+}
+
+// As in delta debugging, it gives back many layers at once, starting with the last to be widened, and finally one by
+// one.
+void RemedySearch::narrow() {
+    Remedies kept = best_.value_or(Remedies{});
+    const auto tryInstead = [&](const Remedies& fewer) {
+        if (evaluate(fewer).grade >= evaluate(kept).grade) best_ = kept = fewer;
+    };
+    for (size_t chunk = std::max<size_t>(kept.layers.size() / 2, 1);; chunk = std::max<size_t>(chunk / 2, 1)) {
+        const std::vector<std::string> layers = distinct(kept.layers);
+        for (size_t end = layers.size(); end > 0; end -= std::min(chunk, end))
+            tryInstead(without(kept, std::span(layers).first(end).last(std::min(chunk, end))));
+        if (chunk == 1 && distinct(kept.layers).size() == layers.size()) break;
+    }
+    for (const std::string& layer : distinct(kept.layers)) {
+        if (std::ranges::count(kept.layers, layer) < 2) continue;
+        Remedies lower = kept;
+        lower.layers.erase(std::ranges::find(lower.layers, layer));
+        tryInstead(lower);
+    }
+    // Loss scaling costs nothing, so it stays.
+    for (bool Remedies::* const remedy : {&Remedies::masterWeights, &Remedies::float32Loss}) {
+        Remedies fewer = kept;
+        if (std::exchange(fewer.*remedy, false)) tryInstead(fewer);
+    }
+}
+
+void RemedySearch::run() {
+    if (evaluate({}).verdict.reason == Verdict::Reason::Float32Fails) return;
+    widen();
+    if (best_) narrow();
+}
+
+bool RemedySearch::passesUnderIdeal() {
+    Variant variant = request_.variant;
+    variant.policies.framework = Framework::Ideal;
+    return tryOut(variant, {}).verdict.safety == Safety::Safe;
+}
+
+std::string RemedySearch::evidenceFor(const std::string& layer) const {
+    const Remedies chosen = best_.value_or(Remedies{});
+    Remedies others = without(chosen, {&layer, 1});
+    const bool isByMasterWeights = others == chosen;
+    if (isByMasterWeights) others.masterWeights = false;
+    if (const Candidate* const candidate = find(others); candidate != nullptr && others != chosen)
+        return fmt::format("Without {}, {}.", isByMasterWeights ? "master weights" : "it widened",
+                           candidate->description);
+    if (isByMasterWeights) return "It takes the format of an input that was widened.";
+    for (const auto& [remedies, candidate] : candidates_) {
+        if (!candidate.blamed.empty() && candidate.blamed.front() == layer)
+            return fmt::format("In an earlier trial, {}.", candidate.description);
+    }
+    return "The probes ranked it high, and there was no time to try it alone.";
+}
+
+}  // namespace mantissa

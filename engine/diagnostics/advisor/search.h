@@ -1,0 +1,77 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/diagnostics/advisor/remedies.h"
+#include "engine/diagnostics/advisor/trials.h"
+#include "engine/diagnostics/hazards/hazards.h"
+#include "engine/support/timing.h"
+
+namespace mantissa {
+
+/// One set of remedies, and how it did.
+struct Candidate {
+    /// Each is better than the one before it.
+    enum class Grade { Fails, Doubtful, Passes };
+
+    Grade grade = Grade::Fails;
+    std::vector<Evidence> runs{};  // By seed. Empty if the candidate could not be run.
+    Verdict verdict{};
+    /// A clause that says what happened.
+    std::string description{};
+    /// The layers that its failure is put down to, and then all layers with the most suspect first.
+    std::vector<std::string> blamed{}, ranking{};
+    double lowestLossScale = 1;
+};
+
+/// Adds remedies until a candidate no longer fails, and then takes away those that are not needed.
+class RemedySearch {
+public:
+    /// Thrown when the time is up, or the search is cancelled.
+    struct Stopped : std::exception {};
+
+    /// Throws InputError.
+    RemedySearch(const AdviceRequest& request, Trials& trials, const BackendInfo& backend);
+
+    void run();
+    /// Tries the variant as it was given under the framework ideal, and returns whether it passes there.
+    bool passesUnderIdeal();
+
+    const LoweredModel& model() const { return model_; }
+    /// The layers that could be widened, in topological order.
+    const std::vector<std::string>& narrowLayers() const { return narrowLayers_; }
+    /// Returns null for remedies that have not been tried.
+    const Candidate* find(Remedies remedies) const;
+    int64_t candidateCount() const { return std::ssize(candidates_); }
+    /// The least that has been found not to fail.
+    const std::optional<Remedies>& best() const { return best_; }
+    /// Returns why the layer was widened.
+    std::string evidenceFor(const std::string& layer) const;
+    bool isCancelled() const { return request_.cancelled && request_.cancelled(); }
+
+private:
+    double elapsedFraction() const { return (nowInMilliseconds() - start_) / 1e3 / request_.limits.seconds; }
+    const Candidate& evaluate(const Remedies& remedies);
+    Candidate tryOut(const Variant& variant, const Remedies& remedies);
+    void grade(Candidate& candidate, const Trial& first, const Variant& variant, bool isRemedy) const;
+    std::vector<Hazard> hazardsOf(const Variant& variant) const;
+    /// Adds the cheapest remedy that is not for single layers, if any is left that applies.
+    bool addGeneralRemedy(Remedies& remedies, const Candidate& last) const;
+    void widen();
+    void narrow();
+
+    const AdviceRequest& request_;
+    Trials& trials_;
+    BackendInfo backend_;
+    TrainingConfig training_;
+    LoweredModel model_;
+    double start_ = nowInMilliseconds();
+    std::vector<std::string> narrowLayers_;
+    std::map<Remedies, Candidate> candidates_;  // Their layers are sorted.
+    std::optional<Remedies> best_;
+};
+
+}  // namespace mantissa

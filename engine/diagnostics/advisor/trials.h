@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/diagnostics/advisor/advisor.h"
+#include "engine/diagnostics/probes/probe_record.h"
+
+namespace mantissa {
+
+/// What one run of a candidate, or one pass of its predictions, has shown.
+struct Trial {
+    Evidence evidence{};
+    std::optional<ProbeRecord> lastProbe{};
+    /// The layer with the least headroom in any probe, and that headroom in bits.
+    std::optional<std::pair<std::string, double>> tightest{};
+    double lowestLossScale = 1;
+
+    void addProbe(const ProbeRecord& probe);
+};
+
+/// Tries candidates for the advisor. How much a trial does depends only on estimates of its cost, never on a clock, so
+/// that the same request gets the same advice.
+class Trials {
+public:
+    virtual ~Trials() = default;
+
+    /// `seed` counts up from the project's own. The trial is broken off once `mustStop` returns true.
+    virtual Trial run(const Variant& variant, const TrainingConfig& training, int64_t seed,
+                      const Cancelled& mustStop) = 0;
+    /// The steps or rows in each trial, and whether those are all that were asked about.
+    virtual int64_t length() const = 0;
+    virtual bool coversAll() const = 0;
+    /// The most seeds that one candidate can be afforded.
+    virtual int64_t maxSeeds() const = 0;
+    virtual bool trains() const = 0;
+};
+
+std::unique_ptr<Trials> makeTrainingTrials(const AdviceRequest& request, BatchSource& source, Backend& backend);
+std::unique_ptr<Trials> makeInferenceTrials(const AdviceRequest& request, const InferenceData& data, Backend& backend);
+
+}  // namespace mantissa

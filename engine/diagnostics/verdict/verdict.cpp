@@ -1,0 +1,308 @@
+#include "engine/diagnostics/verdict/verdict.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "engine/diagnostics/range_forecast.h"
+#include "engine/diagnostics/verdict/verdict_message.h"
+
+namespace mantissa {
+namespace {
+
+using Runs = std::span<const Evidence>;
+
+/// From this many seeds on, their own spread measures chance. With fewer, each run's GapNoise does.
+constexpr size_t kSeedsForSpread = 3;
+/// GapNoise is itself a rough estimate, worth about a sample with this many degrees of freedom.
+constexpr int kNoiseDegreesOfFreedom = 4;
+/// Near a loss of zero, the tolerance is of this fraction of a trivial predictor's loss instead.
+constexpr double kTrivialLossFraction = 0.05;
+
+FindingKind kindOf(const EventRecord& event) {
+    return event.finding.value_or(Finding{}).kind;
+}
+
+std::vector<EventRecord> mergedFindings(Runs runs) {
+    std::vector<EventRecord> findings;
+    std::set<std::pair<FindingKind, std::string>> seen;
+    for (const Evidence& run : runs) {
+        for (const EventRecord& event : run.findings) {
+            if (seen.emplace(kindOf(event), event.layer).second) findings.push_back(event);
+        }
+    }
+    std::ranges::stable_sort(findings, {}, [](const EventRecord& event) { return gravityRankOf(kindOf(event)); });
+    return findings;
+}
+
+bool isNotFinite(const Evidence& run) {
+    return !run.failure.empty() || run.nonFiniteLosses > 0 || (run.scores && !std::isfinite(run.scores->loss)) ||
+           (run.isInference && run.onSameWeights && run.onSameWeights->notFinite > 0);
+}
+
+/// Without a twin, only an overflow of a narrow format shows that precision is to blame.
+bool failsWhereFloat32DoesNot(const Evidence& run) {
+    const auto isOfFormat = [](const EventRecord& event) { return event.finding && event.finding->wideningMayCure(); };
+    return isNotFinite(run) && !run.twinFailed && (run.hasTwin || std::ranges::any_of(run.findings, isOfFormat));
+}
+
+/// Returns the step that a forecast gives, if that is within the steps that the run has still to take.
+std::optional<double> stepAhead(const EventRecord& event, const Evidence& run) {
+    const std::optional<double> step = event.finding.value_or(Finding{}).value;
+    const bool isAhead = isForecast(kindOf(event)) && !run.isComplete && step <= static_cast<double>(run.plannedSteps);
+    return isAhead ? step : std::nullopt;
+}
+
+bool isAboutToOverflow(const Evidence& run) {
+    return std::ranges::any_of(run.findings, [&](const EventRecord& event) {
+        const std::optional<double> step = stepAhead(event, run);
+        return kindOf(event) == FindingKind::OverflowAhead && step && isWithinForecastHorizon(*step, event.step);
+    });
+}
+
+double lossNoiseOf(const GapNoise& noise) {
+    return std::max({std::hypot(noise.overSteps, noise.overRows), noise.overEpochs, noise.nudged});
+}
+
+/// `noises` has each run's own estimate of chance, or fewer if some run has none.
+std::optional<Interval> intervalOfHarm(const std::vector<double>& harms, const std::vector<double>& noises) {
+    const double spread = standardDeviationOf(harms), mean = meanOf(harms);
+    if (harms.size() >= kSeedsForSpread && spread > 0) return intervalOfMean(harms);
+    if (noises.size() < harms.size())
+        return spread > 0 || (mean == 0 && harms.size() > 1) ? std::optional(intervalOfMean(harms)) : std::nullopt;
+    // Seeds that all give the same result, as when nothing is random, count as one.
+    const double root = spread > 0 ? std::sqrt(harms.size()) : 1;
+    // Rounding is not expected to help, so a run that beats its twin shows how much chance can do.
+    const double luck = -2 * mean / studentTCriticalValue(0.95, kNoiseDegreesOfFreedom);
+    return Interval::around(mean, std::max({meanOf(noises) / root, spread / root, luck}), kNoiseDegreesOfFreedom);
+}
+
+std::optional<PairedFigure> pairLosses(Runs runs, double tolerance) {
+    std::vector<double> own, twin, harms, noises;
+    double trivial = 0;
+    for (const Evidence& run : runs) {
+        if (!run.scores || !run.scores->twinLoss || !std::isfinite(run.scores->loss - *run.scores->twinLoss)) return {};
+        harms.push_back(own.emplace_back(run.scores->loss) - twin.emplace_back(*run.scores->twinLoss));
+        if (run.scores->noise) noises.push_back(lossNoiseOf(*run.scores->noise));
+        trivial += run.scores->trivialLoss.value_or(0) / static_cast<double>(runs.size());
+    }
+    constexpr double kLargestFloor = 0.001;
+    const double floor = std::min(kLargestFloor, kTrivialLossFraction * tolerance) * std::abs(trivial);
+    return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, noises),
+                        std::max(tolerance * std::abs(meanOf(twin)), floor)};
+}
+
+std::optional<PairedFigure> pairAccuracies(Runs runs, double tolerance) {
+    std::vector<double> own, twin, harms, noises;
+    for (const Evidence& run : runs) {
+        if (!run.scores || !run.scores->accuracy || !run.scores->twinAccuracy) return {};
+        harms.push_back(twin.emplace_back(*run.scores->twinAccuracy) - own.emplace_back(*run.scores->accuracy));
+        if (run.scores->noise) noises.push_back(run.scores->noise->ofAccuracy);
+    }
+    return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, noises), tolerance};
+}
+
+/// Returns the first run's figures, with the changed answers of all the runs.
+std::optional<AnswerDivergence> poolAnswers(Runs runs) {
+    std::optional<AnswerDivergence> pooled;
+    for (const Evidence& run : runs) {
+        if (!run.onSameWeights || run.onSameWeights->answers == 0) continue;
+        if (!pooled) {
+            pooled = run.onSameWeights;
+            continue;
+        }
+        pooled->answers += run.onSameWeights->answers;
+        pooled->clearChanges += (run.onSameWeights->clearChanges - pooled->clearChanges) *
+                                static_cast<double>(run.onSameWeights->answers) / static_cast<double>(pooled->answers);
+    }
+    return pooled;
+}
+
+/// Whether float32 beats a trivial predictor by enough that a run which learnt nothing would not pass.
+bool hasLearnt(Runs runs, const Verdict& verdict) {
+    constexpr double kAccuracyMargin = 0.1;
+    double lossGain = 0, accuracyGain = 0;
+    for (const Evidence& run : runs) {
+        const Scores scores = run.scores.value_or(Scores{});
+        if (!scores.trivialLoss || !scores.twinLoss) return false;
+        lossGain += *scores.trivialLoss - *scores.twinLoss;
+        accuracyGain += scores.twinAccuracy.value_or(0) - scores.trivialAccuracy.value_or(1);
+    }
+    constexpr double kLargestMargin = 0.02;
+    const auto count = static_cast<double>(runs.size());
+    const PairedFigure loss = verdict.loss.value_or(PairedFigure{});
+    return lossGain / count > std::min(loss.allowed, kLargestMargin * std::abs(loss.twin)) ||
+           accuracyGain / count > kAccuracyMargin;
+}
+
+/// Decides the reason for a verdict whose figures and findings have been filled in.
+class Judge {
+public:
+    Judge(Runs runs, const Verdict& verdict) : runs_(runs), verdict_(verdict) {}
+
+    Verdict::Reason reason() const {
+        using enum Verdict::Reason;
+        if (any(failsWhereFloat32DoesNot)) return NotFinite;
+        if (any(&Evidence::twinFailed)) return Float32Fails;
+        if (any(isAboutToOverflow)) return OverflowAhead;
+        if (isHarm(verdict_.loss) || isHarm(verdict_.accuracy) || isEachHarmed()) return Harm;
+        if (answersChange()) return AnswersChange;
+        if (!std::ranges::all_of(runs_, &Evidence::hasTwin)) return NoTwin;
+        const bool isInference = runs_.front().isInference;
+        if (isInference ? !verdict_.answers : !verdict_.loss) return NoScores;
+        if (!isInference && !hasLearnt(runs_, verdict_)) return NothingLearnt;
+        if (std::ranges::any_of(verdict_.findings, [this](const EventRecord& each) { return isOpen(each); }))
+            return OpenFinding;
+        if (any(&Evidence::hasUnmeasuredRange)) return UnmeasuredRange;
+        if (!isWithinTolerance(verdict_.loss) || !isWithinTolerance(verdict_.accuracy) || looksHarmed(verdict_))
+            return Chance;
+        return std::ranges::all_of(runs_, &Evidence::isComplete) ? WithinTolerance : Unfinished;
+    }
+
+    /// Whether results that show no harm still leave the finding unanswered.
+    bool isOpen(const EventRecord& event) const {
+        using enum FindingKind;
+        constexpr double kTellingProgress = 5;  // In tolerances.
+        const FindingKind kind = kindOf(event);
+        if (explainsASkip(kind) || kind == RuinedStatistics || kind == BackendFault) return true;
+        if (isForecast(kind)) return any([&](const Evidence& run) { return stepAhead(event, run).has_value(); });
+        if (kind == LowHeadroom) return runs_.size() < kSeedsForSpread && !runs_.front().isInference;
+        if (kind != LostUpdates && kind != GradientUnderflow) return false;
+        // What stops a layer from learning shows only as far as float32 has gone on learning.
+        const double allowed = verdict_.loss.value_or(PairedFigure{}).allowed;
+        return any(
+            [&](const Evidence& run) { return !run.isComplete || run.twinProgress < kTellingProgress * allowed; });
+    }
+
+private:
+    template <class Predicate>
+    bool any(const Predicate& holds) const {
+        return std::ranges::any_of(runs_, holds);
+    }
+
+    /// A known mechanism makes chance the less likely explanation, so then a smaller margin over it is enough.
+    bool isHarm(const std::optional<PairedFigure>& figure) const {
+        if (!figure || !figure->harm || !(figure->harm->estimate > figure->allowed)) return false;
+        const bool hasMechanism = std::ranges::any_of(verdict_.findings, [](const EventRecord& event) {
+            return gravityRankOf(kindOf(event)) < gravityRankOf(FindingKind::FrequentSkips);
+        });
+        return figure->harm->low > 0 ||
+               (hasMechanism && figure->harm->estimate > figure->allowed + 1.5 * figure->harm->standardError);
+    }
+
+    /// Harm that varies a hundredfold between seeds has a wide interval, though each seed shows it.
+    bool isEachHarmed() const {
+        return runs_.size() > 1 && std::ranges::all_of(runs_, [this](const Evidence& run) {
+                   return judge(run, verdict_.tolerance).reason == Verdict::Reason::Harm;
+               });
+    }
+
+    bool answersChange() const {
+        if (!verdict_.answers) return false;
+        const AnswerDivergence& answers = *verdict_.answers;
+        const double tolerance = verdict_.tolerance, changed = answers.clearChanges;
+        if (changed - 2 * std::sqrt(changed * (1 - changed) / static_cast<double>(answers.answers)) > tolerance)
+            return true;
+        // The square of a relative error is what it adds to a mean squared error, in units of a trivial predictor's.
+        return runs_.front().isInference &&
+               (answers.probabilityMoved > tolerance ||
+                std::pow(answers.relativeError.value_or(0), 2) > kTrivialLossFraction * tolerance);
+    }
+
+    static bool isWithinTolerance(const std::optional<PairedFigure>& figure) {
+        return !figure || (figure->harm && figure->harm->high <= figure->allowed);
+    }
+
+    Runs runs_;
+    const Verdict& verdict_;
+};
+
+Difference differenceOf(const Verdict& verdict, Runs runs) {
+    if (verdict.reason == Verdict::Reason::NotFinite || verdict.reason == Verdict::Reason::Harm)
+        return Difference::Worse;
+    if (!verdict.loss || verdict.reason == Verdict::Reason::Float32Fails) return Difference::Unknown;
+    bool isWorse = false, isBetter = false, isSmall = hasLearnt(runs, verdict);
+    for (const std::optional<PairedFigure>& figure : {verdict.loss, verdict.accuracy}) {
+        if (!figure) continue;
+        if (!figure->harm) return Difference::Unknown;
+        isWorse |= figure->harm->low > 0;
+        isBetter |= figure->harm->high < 0;
+        isSmall &= std::max(figure->harm->high, -figure->harm->low) <= figure->allowed;
+    }
+    if (runs.size() >= kSeedsForSpread && (isWorse || isBetter))
+        return isWorse ? Difference::Worse : Difference::Better;
+    return isSmall ? Difference::NoDifferent : Difference::Unknown;
+}
+
+/// Returns about how many seeds would bring each interval to one side of the tolerance, or away from zero.
+int64_t seedsToSettle(const Verdict& verdict, size_t seeds) {
+    constexpr double kMaxSeeds = 1000, kStandardErrors = 2.5;
+    auto needed = static_cast<double>(std::max(kSeedsForSpread + 1, 2 * seeds));
+    for (const std::optional<PairedFigure>& figure : {verdict.loss, verdict.accuracy}) {
+        if (!figure || !figure->harm || figure->harm->high <= figure->allowed) continue;
+        const double harm = std::max(0.0, figure->harm->estimate);
+        const double margin = harm > figure->allowed ? harm : std::max(figure->allowed - harm, figure->allowed / 2);
+        needed = std::fmax(
+            needed, static_cast<double>(seeds) * std::pow(kStandardErrors * figure->harm->standardError / margin, 2));
+    }
+    return static_cast<int64_t>(std::ceil(std::min(needed, kMaxSeeds)));
+}
+
+/// Drops the findings that bear on nothing, and puts first those that decided the verdict.
+std::vector<EventRecord> relevantFindings(const Verdict& verdict, const Judge& rules) {
+    const bool isHarmed = verdict.safety == Safety::Unsafe || looksHarmed(verdict);
+    const bool isUntested = verdict.reason == Verdict::Reason::Float32Fails ||
+                            verdict.reason == Verdict::Reason::NoTwin || verdict.reason == Verdict::Reason::NoScores ||
+                            verdict.reason == Verdict::Reason::NothingLearnt;
+    std::vector<EventRecord> kept;
+    for (const EventRecord& event : verdict.findings) {
+        const FindingKind kind = kindOf(event);
+        const bool isNeeded = kind != FindingKind::RoundingError || kept.empty() || looksHarmed(verdict);
+        const bool isKept =
+            isForecast(kind)
+                ? rules.isOpen(event) ||
+                      (kind == FindingKind::OverflowAhead &&
+                       isWithinForecastHorizon(event.finding.value_or(Finding{}).value.value_or(0), event.step))
+                : rules.isOpen(event) || isPortabilityProblem(kind) || (isHarmed && isNeeded) ||
+                      (isUntested && !explainsHarm(kind));
+        if (isKept) kept.push_back(event);
+    }
+    std::ranges::stable_partition(kept, [&](const EventRecord& event) {
+        return verdict.reason == Verdict::Reason::OverflowAhead
+                   ? kindOf(event) == FindingKind::OverflowAhead
+                   : verdict.reason != Verdict::Reason::OpenFinding || rules.isOpen(event);
+    });
+    return kept;
+}
+
+}  // namespace
+
+bool looksHarmed(const Verdict& verdict) {
+    return (verdict.loss && verdict.loss->own - verdict.loss->twin > verdict.loss->allowed) ||
+           (verdict.accuracy && verdict.accuracy->twin - verdict.accuracy->own > verdict.accuracy->allowed) ||
+           (verdict.answers && verdict.answers->clearChanges > verdict.tolerance);
+}
+
+Verdict judge(Runs runs, std::optional<double> tolerance) {
+    Verdict verdict{.tolerance = tolerance.value_or(runs.front().tolerance)};
+    verdict.loss = pairLosses(runs, verdict.tolerance);
+    if (verdict.loss) verdict.accuracy = pairAccuracies(runs, verdict.tolerance);
+    verdict.answers = poolAnswers(runs);
+    verdict.findings = mergedFindings(runs);
+
+    const Judge rules(runs, verdict);
+    verdict.reason = rules.reason();
+    verdict.safety = verdict.reason <= Verdict::Reason::AnswersChange    ? Safety::Unsafe
+                     : verdict.reason < Verdict::Reason::WithinTolerance ? Safety::Inconclusive
+                                                                         : Safety::Safe;
+    verdict.difference = differenceOf(verdict, runs);
+    if (verdict.reason == Verdict::Reason::Chance) verdict.seedsNeeded = seedsToSettle(verdict, runs.size());
+    verdict.findings = relevantFindings(verdict, rules);
+    for (const EventRecord& event : verdict.findings) {
+        if (rules.isOpen(event)) verdict.openFindings.insert(kindOf(event));
+    }
+    verdict.message = composeMessage(verdict, runs);
+    return verdict;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,168 @@
+#include "engine/diagnostics/verdict/verdict_message.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/project/framework_notes.h"
+#include "engine/support/text.h"
+
+namespace mantissa {
+namespace {
+
+std::string describeLossGap(const PairedFigure& loss) {
+    if (loss.own == loss.twin) return "equals float32's";
+    const std::string both = fmt::format("{:.4g} against {:.4g}", loss.own, loss.twin);
+    const double gap = (loss.own - loss.twin) / std::abs(loss.twin);
+    if (!(std::abs(gap) < 1000)) return fmt::format("is {} in float32", both);
+    if (gap >= 1 && loss.twin > 0) return fmt::format("is {:.3g} times float32's ({})", 1 + gap, both);
+    return fmt::format("is {} {} float32's ({})", describePercent(std::abs(gap)), gap < 0 ? "below" : "above", both);
+}
+
+std::string describeAnswers(const AnswerDivergence& answers) {
+    std::vector<std::string> parts;
+    if (answers.agreement)
+        parts.push_back(fmt::format("{} of the answers agree with float32's", describePercent(*answers.agreement)));
+    if (answers.agreement && answers.probabilityMoved > 0)
+        parts.push_back(describePercent(answers.probabilityMoved) + " of the probability moves to other classes");
+    if (answers.relativeError)
+        parts.push_back(fmt::format("the predictions differ from float32's by {} of their spread",
+                                    describePercent(*answers.relativeError)));
+    return joined(parts, ", and ");
+}
+
+std::string describeNotFinite(std::span<const Evidence> runs) {
+    const auto failures = std::ranges::count_if(runs, [](const Evidence& run) {
+        return !run.failure.empty() || run.nonFiniteLosses > 0 || (run.scores && !std::isfinite(run.scores->loss));
+    });
+    const Evidence& run = runs.front();
+    if (run.isInference) return "some predictions are not finite, where float32's are";
+    if (runs.size() > 1)
+        return fmt::format("with {} of {} seeds it fails or is not finite, unlike float32", failures, runs.size());
+    const bool lastIsFinite = !run.scores || std::isfinite(run.scores->loss);
+    return (!lastIsFinite         ? fmt::format("the {} is not finite",
+                                        run.scores->isHeldOut ? "validation loss" : "loss in inference mode")
+            : run.failure.empty() ? fmt::format("the loss is not finite in {}", counted(run.nonFiniteLosses, "step"))
+                                  : fmt::format("the run fails at step {}", run.steps)) +
+           (run.hasTwin ? ", unlike float32's" : "");
+}
+
+/// Returns the gravest finding and its remedy.
+std::string causeAndRemedy(const Verdict& verdict, const Evidence& run) {
+    for (const EventRecord& event : verdict.findings) {
+        if (event.finding && !isPortabilityProblem(event.finding->kind))
+            return fmt::format("{} {}", event.message, remedyFor(*event.finding, event.layer));
+    }
+    return (run.failure.empty() ? "" : run.failure + ' ') + "Ask the advisor which layers to widen.";
+}
+
+std::string describeChance(const Verdict& verdict) {
+    const PairedFigure loss = verdict.loss.value_or(PairedFigure{}),
+                       accuracy = verdict.accuracy.value_or(PairedFigure{});
+    if (!loss.harm) return "One seed cannot tell that from chance";
+    if (loss.harm->high > loss.allowed)
+        return fmt::format("Chance leaves room for a gap from {:+.2g} to {:+.2g}, and the tolerance is {:.2g}",
+                           loss.harm->low, loss.harm->high, loss.allowed);
+    if (accuracy.harm && accuracy.harm->high > accuracy.allowed)
+        return fmt::format("Chance leaves room for a fall in accuracy of {:.2g} points, and the tolerance is {:.2g}",
+                           100 * accuracy.harm->high, 100 * accuracy.allowed);
+    return "Too few answers were compared to tell whether more change than the tolerance allows";
+}
+
+/// Returns what follows the verdict's heading.
+std::string reasonAndNextStep(const Verdict& verdict, std::span<const Evidence> runs) {
+    using enum Verdict::Reason;
+    const Evidence& run = runs.front();
+    const std::string result = describeResult(verdict, runs);
+    switch (verdict.reason) {
+        case NotFinite:
+        case OverflowAhead:
+        case Harm:
+        case AnswersChange: return fmt::format("{}. {}", result, causeAndRemedy(verdict, run));
+        case Float32Fails:
+            return "float32 fails too, so precision is not the only fault. Look at the data and the learning rate.";
+        case NoTwin: return "there is no float32 run to judge it by. Train it with a twin.";
+        case NoScores:
+            return run.isComplete ? "its last results could not be set beside float32's. Train it again."
+                                  : result + ". Let it finish.";
+        case NothingLearnt:
+            if (!run.scores || !run.scores->trivialLoss)
+                return result + ", but the run has no record of what a trivial predictor scores. Train it again.";
+            return fmt::format(
+                "float32 itself does little or no better than a constant prediction (a loss of {:.4g} against {:.4g}), "
+                "so there is nothing for rounding to spoil. Train for more steps, or mend the model.",
+                run.scores->twinLoss.value_or(0), *run.scores->trivialLoss);
+        case OpenFinding:
+            return fmt::format(
+                "{}, but that does not answer this. {} Or else try more {}.", result, causeAndRemedy(verdict, run),
+                verdict.findings.front().finding.value_or(Finding{}).kind == FindingKind::LowHeadroom ? "seeds"
+                                                                                                      : "steps");
+        case UnmeasuredRange:
+            return result + ", but nothing measured how near its values come to overflowing. Train it with probes.";
+        case Chance:
+            return fmt::format("{}. {}. {}", result, describeChance(verdict),
+                               run.isInference ? "Give it more rows."
+                                               : fmt::format("About {} seeds would settle it.", verdict.seedsNeeded));
+        case Unfinished:
+            if (run.isInference)
+                return fmt::format("{}, but only {} of {} rows were tried.", result, run.steps, run.plannedSteps);
+            return fmt::format("{}, and no range is on course to run out. That holds for {} of its {} steps so far.",
+                               result, run.steps, run.plannedSteps);
+        case WithinTolerance: break;
+    }
+    std::string text = fmt::format("{}, within the tolerance of {}.", result, describePercent(verdict.tolerance));
+    for (const EventRecord& event : verdict.findings) {
+        if (event.finding && isForecast(event.finding->kind)) text += " A longer run may not be. " + event.message;
+    }
+    return text;
+}
+
+}  // namespace
+
+std::string describeResult(const Verdict& verdict, std::span<const Evidence> runs) {
+    const Evidence& run = runs.front();
+    if (verdict.reason == Verdict::Reason::NotFinite) return describeNotFinite(runs);
+    if (verdict.reason == Verdict::Reason::Float32Fails) return "float32 fails too";
+    if (verdict.reason == Verdict::Reason::OverflowAhead) return "a range is on course to run out before the run ends";
+    if (verdict.answers && run.isInference)
+        return fmt::format("on {}, {}", counted(run.steps, "row"), describeAnswers(*verdict.answers));
+    if (verdict.answers && verdict.reason == Verdict::Reason::AnswersChange)
+        return fmt::format("on the same weights, {} of its answers clearly differ from float32's",
+                           describePercent(verdict.answers->clearChanges));
+    if (!verdict.loss || !run.scores)
+        return fmt::format("it has no result after {} of its {}", run.steps, counted(run.plannedSteps, "step"));
+    std::string text =
+        fmt::format("after {}{}, the {} {}", counted(run.scores->step, "step"),
+                    runs.size() > 1 ? fmt::format(" and over {} seeds", runs.size()) : "",
+                    run.scores->isHeldOut ? "validation loss" : "loss on training rows, as none are held out,",
+                    describeLossGap(*verdict.loss));
+    if (const auto& accuracy = verdict.accuracy; accuracy && accuracy->twin - accuracy->own > accuracy->allowed)
+        text += fmt::format(", and the accuracy is {:.3f} against {:.3f}", accuracy->own, accuracy->twin);
+    return text;
+}
+
+std::string composeMessage(const Verdict& verdict, std::span<const Evidence> runs) {
+    std::string heading = kSafeties.of(verdict.safety);
+    heading.front() = static_cast<char>(heading.front() - 'a' + 'A');
+    return fmt::format("{}{} {}: {}", heading, runs.front().isInference ? " for inference" : "",
+                       describeScope(runs.front().framework), reasonAndNextStep(verdict, runs));
+}
+
+std::string describeDivergence(const Evidence& run) {
+    std::vector<std::string> sentences;
+    if (const auto& answers = run.fromTwin; answers && answers->agreement) {
+        sentences.push_back(fmt::format("{} of its answers agree with the twin's, at a KL divergence of {:.2g}.",
+                                        describePercent(*answers->agreement), answers->kl.value_or(0)));
+    } else if (answers && answers->relativeError) {
+        sentences.push_back(fmt::format("Its predictions differ from the twin's by {} of their spread.",
+                                        describePercent(*answers->relativeError)));
+    }
+    if (run.drift)
+        sentences.push_back(
+            fmt::format("At step {} its weights had diverged by {:.2g}, and those of a nudged float32 by {:.2g}.",
+                        run.drift->step, run.drift->divergence, run.drift->nudged));
+    return joined(sentences, " ");
+}
+
+}  // namespace mantissa
