@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,18 +17,21 @@ from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from scipy.optimize import minimize  # type: ignore[import-untyped]
 
 from blocks import Choices, Tensor
-from draws import CLASSES, Draw, Targets, draw, random_weights
+from draws import CLASSES, Draw, draw, random_weights
 from keras_losses import BATCH, STEPS, TRAINING_ROWS, VALIDATION_ROWS, KerasLosses, PassedOver, Training
 
 Arrays = dict[str, np.ndarray]  # x, y and perhaps sample_weight: the training rows, and then the validation rows.
 NOISE = 0.2  # In a teacher's scores, as a share of their deviation.
-CLEAR_GAIN = 0.1  # A teacher is kept if float32 ends so far below the constant's loss, as a share of that loss.
+CLEAR_GAIN = 0.1  # A problem is kept if float32 ends so far below the constant's loss, as a share of that loss.
+RATE_FACTORS = 100, 10, 1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10, 1e-13  # SGD on inputs of 1e6 needs the last.
 
 
 @dataclass
 class Problem:
     teacher: str
     arrays: Arrays
+    head: list[np.ndarray]  # The last layer's kernel and bias, before training.
+    rate: float
     float32: Training
     constant: float
 
@@ -52,6 +55,10 @@ def is_float32_throughout(model: keras.Model) -> bool:
     return all(each.dtype_policy.name in ("float32", "float64") for each in layers)
 
 
+def inner_optimizer(model: keras.Model) -> keras.Optimizer:
+    return getattr(model.optimizer, "inner_optimizer", model.optimizer)
+
+
 def float32_twin(model: keras.Model) -> keras.Model:
     """The same weights, loss and optimizer, without loss scaling. It leaves the global policy at float32."""
     keras.config.set_dtype_policy("float32")
@@ -61,7 +68,7 @@ def float32_twin(model: keras.Model) -> keras.Model:
         # A float8 layer has scales after its kernel and bias.
         for own, given in zip(layer.weights, model.get_layer(layer.name).weights, strict=False):
             own.assign(np.asarray(given).astype(own.dtype))
-    optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
+    optimizer = inner_optimizer(model)
     twin.compile(type(optimizer).from_config(optimizer.get_config() | {"loss_scale_factor": None}), model.loss)
     twin.optimizer.build(twin.trainable_variables)
     return twin
@@ -91,24 +98,15 @@ def standardized(values: np.ndarray) -> np.ndarray:
     return ((rows - mean) / np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf)).reshape(values.shape)
 
 
-def teachers(
-    features: np.ndarray, kernel: np.ndarray, targets: Targets, random: np.random.Generator
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Yields noisy scores for the last layer to imitate, starting with those that take the most learning.
-
-    A slow optimizer gets only to scores that resemble the model's own. Outputs far above unit size cannot be shrunk in
-    a few hundred steps, so they beat a constant only if they start out right, as in fine-tuning.
-    """
-    own = features @ kernel
-    noise = NOISE * random.normal(size=own.shape)
-    yield "a new last layer", standardized(standardized(features) @ random.normal(size=kernel.shape)) + noise
-    yield "its own standardized outputs", standardized(own) + noise
-    deviation = without_outliers(own).reshape(-1, CLASSES).std(0)
-    if targets.kind == "reals":
-        scores = without_outliers(own) + noise * deviation
-        yield "its own outputs", scores / (np.sqrt(np.mean(scores**2)) or 1)
-    else:
-        yield "its own outputs", own + noise * np.minimum(deviation, 1)
+def calibrated_head(features: np.ndarray, kernel: np.ndarray, unit: float, dtype: str) -> list[np.ndarray]:
+    """Returns a kernel and a bias whose outputs have mean 0 and deviation `unit`, as far as `dtype` can store them."""
+    rows = without_outliers(features).reshape(-1, len(kernel))
+    limit = float(jax.numpy.finfo(dtype).max) / 2
+    size = np.maximum(np.abs(kernel).max(0), np.abs(rows.mean(0) @ kernel))
+    deviation = (rows @ kernel).std(0)
+    factor = np.minimum(unit / np.where(deviation > 0, deviation, unit), limit / size)
+    kernel = (kernel * factor).astype(dtype).astype("float32")
+    return [kernel, (-rows.mean(0) @ kernel).astype(dtype).astype("float32")]
 
 
 def constant_loss_of(model: keras.Model, mask: Tensor | None, unit: float) -> Callable[[Arrays], float]:
@@ -144,30 +142,60 @@ def fit(model: keras.Model, arrays: Arrays, order: np.ndarray) -> Training:
     return Training(float(model.evaluate(**validation, batch_size=BATCH, verbose=0)), math.isfinite(mean_loss))
 
 
+def set_start(model: keras.Model, head: list[np.ndarray], rate: float) -> None:
+    model.layers[-1].set_weights([each.copy() for each in head])
+    inner_optimizer(model).learning_rate = rate
+
+
 def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random: np.random.Generator) -> Problem:
-    """Takes the first teacher that float32 clearly learns from, or else the best. The drawn policy has no say."""
+    """Takes the first problem that float32 clearly learns, or else the best. No run under the policy has a say.
+
+    The model is first tried as it was drawn. Failing that, it is fine-tuned as its owner would: from a last layer that
+    suits the scales of the data and is partly right, at the best of a range of learning rates.
+    """
     features, mask = last_features(twin, drawn.arrays["x"])
     start = [(each, np.array(each)) for each in (*twin.variables, *twin.optimizer.variables)]
-    constant_loss = constant_loss_of(twin, mask, drawn.targets.scale if drawn.targets.kind == "reals" else 1)
-    problems = []
-    for teacher, scores in teachers(features, np.array(twin.layers[-1].kernel), drawn.targets, random):
-        for variable, value in start:
-            variable.assign(value.copy())
+    drawn_head, drawn_rate = twin.layers[-1].get_weights(), float(twin.optimizer.learning_rate)
+    unit = drawn.targets.scale if drawn.targets.kind == "reals" else 1
+    constant_loss = constant_loss_of(twin, mask, unit)
+
+    def tuned(teacher: str, scores: np.ndarray, head: list[np.ndarray], factors: tuple[float, ...]) -> Problem:
+        scores = standardized(scores) + NOISE * random.normal(size=scores.shape)
         arrays = drawn.arrays | {"y": drawn.targets.encode(scores.argmax(-1), (scores > 0).astype(int), scores)}
-        problems.append(Problem(teacher, arrays, fit(twin, arrays, order), constant_loss(arrays)))
+        constant, best = constant_loss(arrays), None
+        for rate in (factor * drawn_rate for factor in factors):
+            for variable, value in start:
+                variable.assign(value.copy())
+            set_start(twin, head, rate)
+            problem = Problem(teacher, arrays, head, rate, fit(twin, arrays, order), constant)
+            if best is None or problem.gain > best.gain + 0.005:  # A tie goes to the higher rate.
+                best = problem
+            elif best.gain > CLEAR_GAIN:
+                break
+        assert best is not None
+        return best
+
+    new = standardized(standardized(features) @ random.normal(size=drawn_head[0].shape))
+    head = calibrated_head(features, drawn_head[0], unit, drawn.model.layers[-1].variable_dtype)
+    problems = []
+    for attempt in (
+        ("a new last layer", new, drawn_head, (1,)),
+        ("its own standardized outputs", features @ drawn_head[0], drawn_head, (1,)),
+        ("a change to its calibrated outputs", standardized(features @ head[0]) + 0.7 * new, head, RATE_FACTORS),
+    ):
+        problems.append(tuned(*attempt))
         if problems[-1].gain > CLEAR_GAIN:
             break
     return max(problems, key=lambda problem: problem.gain)
 
 
 def record(seed: int, path: Path) -> KerasLosses | PassedOver:
-    """Saves the untrained model at `path`, and its data beside it. Raises whatever Keras raises."""
+    """Saves the model at `path` as it is before training, and its data beside it. Raises whatever Keras raises."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         drawn = draw(seed, TRAINING_ROWS + VALIDATION_ROWS)
         if is_float32_throughout(drawn.model):
             return PassedOver("the policy is float32 throughout")
-        drawn.model.save(path)
         for weight in drawn.model.weights:
             if weight.name.startswith("lora_"):  # Both factors load from a file as zeros.
                 weight.assign(np.zeros(weight.shape, weight.dtype))
@@ -176,10 +204,12 @@ def record(seed: int, path: Path) -> KerasLosses | PassedOver:
         policy = keras.config.dtype_policy()
         problem = learnable_problem(drawn, float32_twin(drawn.model), order, random)
         keras.config.set_dtype_policy(policy)
+        set_start(drawn.model, problem.head, problem.rate)
+        drawn.model.save(path)
         under_policy = fit(drawn.model, problem.arrays, order)
     parts: dict[str, Any] = {f"{name}_train": array[:TRAINING_ROWS] for name, array in problem.arrays.items()}
     parts |= {f"{name}_val": array[TRAINING_ROWS:] for name, array in problem.arrays.items()}
     np.savez(path.with_suffix(".npz"), **parts)
     targets = f"y ~ {drawn.targets.scale:.0e}" if drawn.targets.kind == "reals" else drawn.targets.kind
-    description = f"{drawn.description}; {targets} from {problem.teacher}"
+    description = f"{drawn.description}; {targets} from {problem.teacher}, at a rate of {problem.rate:.0e}"
     return KerasLosses(description, under_policy, problem.float32, problem.constant)

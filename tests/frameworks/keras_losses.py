@@ -34,7 +34,7 @@ class KerasLosses:
 
     @property
     def float32_learns(self) -> bool:
-        return self.float32.finite and self.float32.val_loss < self.constant
+        return self.float32.finite and self.constant - self.float32.val_loss > 0.02 * abs(self.float32.val_loss)
 
     @property
     def label(self) -> str:

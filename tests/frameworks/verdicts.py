@@ -1,8 +1,8 @@
 """Holds the verdict of `mantissa train` to real Keras, on the differential test's draws with targets they can learn.
 
 Keras trains each draw under its policy and in float32, and the two losses label it bad, healthy or between. The check
-passes if no bad draw is called safe, at most 2% of the healthy ones are called unsafe, and at least 80% of all are
-called one or the other.
+passes if every draw gets a verdict, no bad draw is called safe, at most 2% of the healthy ones are called unsafe, and
+at least 80% of all are called one or the other.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from typing import Any
 from keras_losses import BAD, BETWEEN, HEALTHY, STEPS, KerasLosses, PassedOver, load, save
 
 ROOT = Path(__file__).resolve().parents[2]
-SAFE, UNSAFE, INCONCLUSIVE, NO_VERDICT = "safe", "unsafe", "inconclusive", "none"
+SAFE, UNSAFE, INCONCLUSIVE = VERDICTS = "safe", "unsafe", "inconclusive"
 MISSED, FALSE_ALARM = (BAD, SAFE), (HEALTHY, UNSAFE)
 MAX_FALSE_ALARMS_PERCENT, MIN_DEFINITE_PERCENT = 2, 80
 
@@ -33,7 +33,7 @@ class Case:
 
     @property
     def verdict(self) -> str:
-        return str(self.summary.get("safety", NO_VERDICT))
+        return str(self.summary.get("safety"))
 
     @property
     def is_definite(self) -> bool:
@@ -98,11 +98,11 @@ def summary_of(program: Path, model: Path) -> dict[str, Any]:
 
 def print_table(title: str, cases: list[Case]) -> None:
     counts = Counter((case.keras.label, case.verdict) for case in cases)
-    verdicts = SAFE, UNSAFE, INCONCLUSIVE, NO_VERDICT
-    print(f"{title:<44}", *(f"{heading:>12}" for heading in (*verdicts, "all")))
+    labels = Counter(case.keras.label for case in cases)
+    print(f"{title:<44}", *(f"{heading:>12}" for heading in (*VERDICTS, "all")))
     for label in (HEALTHY, BETWEEN, BAD):
-        row = [counts[label, verdict] for verdict in verdicts]
-        print(f"  {label:<42}", *(f"{count:>12}" for count in (*row, sum(row))))
+        row = [counts[label, verdict] for verdict in VERDICTS]
+        print(f"  {label:<42}", *(f"{count:>12}" for count in (*row, labels[label])))
 
 
 def passes(cases: list[Case]) -> bool:
@@ -110,7 +110,9 @@ def passes(cases: list[Case]) -> bool:
     counts = Counter((case.keras.label, case.verdict) for case in cases)
     labels = Counter(case.keras.label for case in cases)
     missed, alarms, definite = counts[MISSED], counts[FALSE_ALARM], sum(case.is_definite for case in cases)
+    unjudged = sum(case.verdict not in VERDICTS for case in cases)
     conditions = {
+        f"{unjudged} of {len(cases)} draws get no verdict (none may)": unjudged == 0,
         f"{missed} of {labels[BAD]} bad draws are called safe (none may be)": missed == 0,
         f"{alarms} of {labels[HEALTHY]} healthy draws are called unsafe (at most {MAX_FALSE_ALARMS_PERCENT}%)": (
             100 * alarms <= MAX_FALSE_ALARMS_PERCENT * labels[HEALTHY]
