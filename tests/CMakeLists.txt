@@ -119,7 +119,7 @@ get_directory_property(slow_tests TESTS)
 list(FILTER slow_tests INCLUDE REGEX "^(oracle|kernels|rounding)\\.|^conformance\\.")
 list(FILTER slow_tests EXCLUDE REGEX "\\.quick$|^rounding\\.AVX2$")
 set_tests_properties(${slow_tests}
-    checkpoint explain gpu replicas rounding text keras_recorded manual
+    advisor checkpoint explain gpu replicas rounding text keras_recorded manual
     command_line examples lessons outputs
     window data_window diagnostics_window editor_window lesson_window preview_window public_data_window random_edits
     runs_window sequence_window

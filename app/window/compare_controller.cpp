@@ -30,10 +30,12 @@ CompareController::CompareController(ComparePage& page, Path store, std::functio
                                      std::function<BackendChoice()> backend)
     : page_(page), store_(std::move(store)), request_(std::move(request)), backend_(std::move(backend)) {
     JobBar &sweepBar = page.picker().sweepBar(), &profileBar = page.profileBar();
-    connect(&page.picker(), &RunPicker::chosenChanged, this, [this] {
+    const auto reload = [this] {
         isStale_ = true;
         load();
-    });
+    };
+    connect(&page.picker(), &RunPicker::chosenChanged, this, reload);
+    connect(&page, &ComparePage::toleranceChanged, this, reload);
     connect(&page, &ComparePage::shown, this, &CompareController::load);
     connect(&loadJob_, &BackgroundJob::failed, this,
             [this](const std::string& error) { Q_EMIT failed(asSentence(error)); });
@@ -51,11 +53,12 @@ void CompareController::load() {
     profileJob_.cancel();
     loadJob_.cancel();
     if (page_.picker().chosen().empty()) return page_.showComparison(nullptr);
-    loadJob_.start([this, path = store_, ids = page_.picker().chosen()](const Cancelled& cancelled) {
+    loadJob_.start([this, path = store_, ids = page_.picker().chosen(),
+                    tolerance = page_.tolerance()](const Cancelled& cancelled) {
         Store store(path, Store::Access::Existing);
         std::vector<ComparedRun> runs;
         for (size_t i = 0; i < ids.size() && !cancelled(); ++i) runs.push_back(ComparedRun::load(store, ids[i]));
-        return [this, comparison = std::make_shared<const Comparison>(std::move(runs))] {
+        return [this, comparison = std::make_shared<const Comparison>(std::move(runs), tolerance)] {
             page_.showComparison(comparison);
         };
     });

@@ -73,6 +73,10 @@ FindingText textFor(FindingKind kind) {
         case LowHeadroom:
             return {"Little headroom",
                     "Nothing overflowed, but another seed or another row may. Try more seeds, or widen the layer."};
+        case SlotUnderflow:
+            return {"Squared gradients underflow",
+                    "The update is then divided by little but epsilon. That may never strike, or ruin the run in one "
+                    "step. Use a mixed policy, or a much larger epsilon."};
         case MergedInputs:
             return {"Distinct inputs merge",
                     "The model cannot tell apart what the cast has made equal. Give ids an integer dtype, centre other "
@@ -141,8 +145,8 @@ std::string remedyFor(const Finding& finding, const std::string& layer) {
     using enum FindingKind;
     if (finding.kind == BadData) return "Correct that row, or leave it out.";
     if (finding.kind == FrequentSkips) return "Start the loss scale lower, or let it grow less often.";
-    if (finding.kind == LostUpdates || finding.kind == StalledState || finding.kind == BackendFault ||
-        (finding.kind == UpdateOverflow && finding.wideningMayCure()))
+    if (finding.kind == LostUpdates || finding.kind == SlotUnderflow || finding.kind == StalledState ||
+        finding.kind == BackendFault || (finding.kind == UpdateOverflow && finding.wideningMayCure()))
         return "Use a mixed policy, whose variables are float32.";
     if (layer.empty() || finding.kind == FallingScale || (finding.format && finding.format->holds(kFloat32)))
         return "Ask the advisor which layers to widen.";
@@ -157,8 +161,8 @@ int gravityRankOf(FindingKind kind) {
     constexpr std::array kGravestFirst{
         BadData,          ForwardOverflow, UpdateOverflow, NotANumber,     BackwardOverflow, BadWeights,
         RuinedStatistics, MergedInputs,    Outlier,        SilentOverflow, ValueUnderflow,   GradientUnderflow,
-        LostUpdates,      StalledState,    SharedOffset,   FrequentSkips,  RoundingError,    OverflowAhead,
-        BackendFault,     LowHeadroom,     VanishingAhead, FallingScale};
+        SlotUnderflow,    LostUpdates,     StalledState,   SharedOffset,   FrequentSkips,    RoundingError,
+        OverflowAhead,    BackendFault,    LowHeadroom,    VanishingAhead, FallingScale};
     return static_cast<int>(std::ranges::find(kGravestFirst, kind) - kGravestFirst.begin());
 }
 

@@ -25,6 +25,7 @@ enum class FindingKind {
     OverflowAhead,
     VanishingAhead,
     LowHeadroom,
+    SlotUnderflow,
     // What explains a run's harm, once it has shown.
     MergedInputs,
     SharedOffset,
@@ -41,7 +42,7 @@ enum class FindingKind {
     PoisonedStatistics,
 };
 
-inline constexpr Names<FindingKind, 27> kFindingKinds{"kind of finding",
+inline constexpr Names<FindingKind, 28> kFindingKinds{"kind of finding",
                                                       {{{FindingKind::ScaleProbing, "scale-probing"},
                                                         {FindingKind::ForwardOverflow, "forward-overflow"},
                                                         {FindingKind::BackwardOverflow, "backward-overflow"},
@@ -58,6 +59,7 @@ inline constexpr Names<FindingKind, 27> kFindingKinds{"kind of finding",
                                                         {FindingKind::OverflowAhead, "overflow-ahead"},
                                                         {FindingKind::VanishingAhead, "vanishing-ahead"},
                                                         {FindingKind::LowHeadroom, "low-headroom"},
+                                                        {FindingKind::SlotUnderflow, "slot-underflow"},
                                                         {FindingKind::MergedInputs, "merged-inputs"},
                                                         {FindingKind::SharedOffset, "shared-offset"},
                                                         {FindingKind::Outlier, "outlier"},
@@ -90,7 +92,7 @@ constexpr bool isPortabilityProblem(FindingKind kind) {
 struct Finding {
     FindingKind kind = FindingKind::NotANumber;
     std::string tensor{};  // Such as "the gradient of its kernel".
-    /// The value before rounding, a forecast's step, or else the fraction that the message gives.
+    /// The value before rounding, a forecast's step, a factor, or else the fraction that the message gives.
     std::optional<double> value{};
     std::optional<Format> format{};
     std::optional<int64_t> row{};  // The row's index in the data source.

@@ -7,15 +7,11 @@
 #include <set>
 
 #include "engine/diagnostics/verdict/answers.h"
-#include "engine/model/frameworks/framework_rules.h"
 #include "engine/numerics/rounding.h"
 #include "engine/ops/instruction.h"
 
 namespace mantissa {
 namespace {
-
-/// An error of this fraction of a tensor's spread is far more than 16 bits give to ordinary values.
-constexpr double kNotableError = 0.05;
 
 double stepNear(double value, Format format) {
     return std::ldexp(1.0, std::max(std::ilogb(value), format.minExponent()) - format.mantissaBits);
@@ -56,6 +52,21 @@ void findOutliers(const ProbeResult& probed, std::vector<Cause>& found) {
     }
 }
 
+/// A probe reports lost updates by itself only if nearly all are lost. Fewer may do harm too.
+void findPartlyLostUpdates(const ProbeRecord& probe, std::vector<Cause>& found) {
+    constexpr double kNotableFraction = 0.25;
+    const auto lostIn = [](const LayerStatistics& layer) {
+        return layer.policy.variable.holds(kFloat32) ? 0 : std::fmax(0, layer.lostUpdates.value_or(0));
+    };
+    const auto worst = std::ranges::max_element(probe.layers, {}, lostIn);
+    if (worst == probe.layers.end() || lostIn(*worst) < kNotableFraction) return;
+    found.push_back({worst->layer,
+                     StepPass::Update,
+                     fmt::format("in {}, {} of the updates change nothing in {}", worst->layer,
+                                 describePercent(lostIn(*worst)), worst->policy.variable.name()),
+                     {FindingKind::LostUpdates, "its variables", lostIn(*worst), worst->policy.variable}});
+}
+
 /// The first cast of one of the model's inputs to a narrow format.
 struct InputCast {
     std::string input, layer;
@@ -94,10 +105,11 @@ double distanceBetween(const Answers& own, const Answers& baseline) {
 
 }  // namespace
 
-std::vector<Cause> findHarmInProbe(const ProbeResult& probed) {
+std::vector<Cause> findHarmInProbe(const ProbeResult& probed, UpdateMode update) {
     std::vector<Cause> found;
     findOutliers(probed, found);
     findSharedOffsets(probed, found);
+    if (found.empty() && update == UpdateMode::Nearest) findPartlyLostUpdates(probed.record, found);
     if (std::optional<Cause> worst = findWorstLayer(probed.record)) found.push_back(std::move(*worst));
     return found;
 }
@@ -154,28 +166,10 @@ std::optional<Cause> findWorstLayer(const ProbeRecord& probe) {
     return cause(*worst, StepPass::Forward, "its output", added, "'s spread");
 }
 
-std::vector<Cause> findBackendFaults(const Runner& runner) {
-    const char* const backend = rulesOf(runner.policies().framework).updates.adamFollowsFirstVariableOn;
-    const OptimizerRule& rule = runner.task().optimizer;
-    const auto first = std::ranges::find_if(runner.variables(), &Variable::trainable);
-    const bool isAdam = rule.kind == OptimizerKind::Adam || rule.kind == OptimizerKind::AdamW;
-    if (backend == nullptr || !isAdam || first == runner.variables().end()) return {};
-    const Format format = first->type.format;
-    const auto moves = [&](const Variable& each) {
-        return each.trainable && roundTo(rule.beta2, each.type.format) != 1;
-    };
-    if (roundTo(rule.beta2, format) != 1 || std::ranges::none_of(runner.variables(), moves)) return {};
-    return {{first->layer,
-             StepPass::Update,
-             fmt::format("on the {} back end no layer would move, as Adam rounds beta_2 to 1 in {}, the format of {}",
-                         backend, format.name(), first->name),
-             {FindingKind::BackendFault, "its variables", std::nullopt, format}}};
-}
-
 EventRecord harmEvent(const Cause& cause, int64_t step) {
     return EventRecord::about(
         cause, EventType::Finding, step,
-        step == 0 ? fmt::format("Here, {}.", cause.message) : fmt::format("At step {}, {}.", step, cause.message));
+        step == 0 ? fmt::format("Here {}.", cause.message) : fmt::format("At step {}, {}.", step, cause.message));
 }
 
 }  // namespace mantissa

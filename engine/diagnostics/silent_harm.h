@@ -11,14 +11,15 @@
 
 namespace mantissa {
 
-/// Returns what a probe shows of shared offsets and outliers, and the layer that adds the most error.
-std::vector<Cause> findHarmInProbe(const ProbeResult& probed);
+/// An error of this fraction of a tensor's spread is far more than 16 bits give to ordinary values.
+inline constexpr double kNotableError = 0.05;
+
+/// Returns what a probe shows of shared offsets, outliers and lost updates, and the layer that adds the most error.
+std::vector<Cause> findHarmInProbe(const ProbeResult& probed, UpdateMode update = UpdateMode::Nearest);
 /// Returns the casts of the model's inputs that alone account for much of the error in its predictions.
 std::vector<Cause> findMergedInputs(Runner& runner, const Batch& batch);
 /// Returns the narrow layer that adds the most error to its output or, where all outputs are close, to its gradient.
 std::optional<Cause> findWorstLayer(const ProbeRecord& probe);
-/// Returns the faults that one of the framework's back ends would have with this model, and that a run does not copy.
-std::vector<Cause> findBackendFaults(const Runner& runner);
 
 /// Returns the event for one of those causes.
 EventRecord harmEvent(const Cause& cause, int64_t step);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "engine/diagnostics/optimizer_risks.h"
 #include "engine/diagnostics/silent_harm.h"
 #include "engine/diagnostics/skip_cause.h"
 #include "engine/diagnostics/stalled_state.h"
@@ -65,6 +66,33 @@ double standardErrorOfAccuracy(const ValidationDetails& own, const ValidationDet
     return std::sqrt(discordant) / static_cast<double>(ours.own.size());
 }
 
+/// Adds the causes to the log's findings, and returns an event for each kind that is news. Of the layers that add the
+/// most error, one is kept. It is news only where nothing more telling is known.
+std::vector<EventRecord> addCauses(EvidenceLog& log, std::vector<Cause> causes, int64_t step) {
+    const auto isGeneral = [](const Cause& cause) { return cause.finding.kind == FindingKind::RoundingError; };
+    std::ranges::stable_sort(causes, {}, [&](const Cause& cause) {
+        const bool isRanked = isGeneral(cause) && cause.pass == StepPass::Forward;
+        return std::pair(isGeneral(cause), isRanked ? -cause.finding.value.value_or(0) : 0);
+    });
+    const std::vector<EventRecord>& known = log.gathered.findings;
+    std::vector<EventRecord> events;
+    for (const Cause& cause : causes) {
+        const auto isAsTelling = [&](const EventRecord& event) {
+            const FindingKind kind = event.finding.value_or(Finding{}).kind;
+            return isGeneral(cause) ? gravityRankOf(kind) < gravityRankOf(cause.finding.kind)
+                                    : kind == cause.finding.kind;
+        };
+        const bool isNews = std::ranges::none_of(known, isAsTelling);
+        if (isGeneral(cause) && !isNews &&
+            (cause.finding.value < kNotableError || std::ranges::count(known, cause.layer, &EventRecord::layer) > 0))
+            break;
+        if (isNews) events.push_back(harmEvent(cause, step));
+        log.add(harmEvent(cause, step));
+        if (isGeneral(cause)) break;
+    }
+    return events;
+}
+
 void append(std::vector<Cause>& causes, std::vector<Cause> more) {
     std::ranges::move(more, std::back_inserter(causes));
 }
@@ -99,8 +127,10 @@ Assessor::Validated Assessor::validateOn(Trainer& trainer, const BatchSource& ro
     const Runner& runner = trainer.runner();
     TrivialScore trivial{result.details.targets.front().size()};
     for (size_t i = 0; const Objective& objective : runner.task().objectives) {
-        const math::RowScore score =
-            scoreTrivialPredictor(objective, result.details.targets[i++], runner.policies().framework, arena_);
+        // A loss that cannot be given a constant leaves the verdict open, and is no reason to end the run.
+        math::RowScore score{.loss = NAN};
+        const std::vector<TargetBatch>& targets = result.details.targets[i++];
+        whyRefused([&] { score = scoreTrivialPredictor(objective, targets, runner.policies().framework, arena_); });
         trivial.loss += objective.weight * score.loss;
         if (objective.loss.isClassification() && !trivial.accuracy) trivial.accuracy = score.accuracy;
     }
@@ -177,7 +207,7 @@ std::vector<Cause> Assessor::findCauses(size_t variant, const BatchSource& rows)
     std::vector<Cause> causes;
     const auto addProbe = [&](const ProbeResult& probed) {
         append(causes, probed.findings);
-        append(causes, findHarmInProbe(probed));
+        append(causes, findHarmInProbe(probed, trainer.runner().policies().update));
     };
     const Batch fixed = rows.validation(0);
     append(causes, findMergedInputs(trainer.runner(), fixed));
@@ -227,22 +257,7 @@ std::vector<EventRecord> Assessor::assess(size_t variant, bool mayProbe) {
         append(causes, findCauses(variant, rows));
     }
 
-    // Of the layers that add the most error, one is named, and only if nothing more telling is known about it.
-    std::ranges::stable_sort(causes, {}, [](const Cause& cause) {
-        const bool isGeneral = cause.finding.kind == FindingKind::RoundingError;
-        return std::pair(isGeneral,
-                         isGeneral && cause.pass == StepPass::Forward ? -cause.finding.value.value_or(0) : 0);
-    });
-    std::vector<EventRecord> events;
-    for (const Cause& cause : causes) {
-        const std::vector<EventRecord>& known = run.evidence.gathered.findings;
-        const bool isGeneral = cause.finding.kind == FindingKind::RoundingError;
-        if (isGeneral && std::ranges::count(known, cause.layer, &EventRecord::layer) > 0) break;
-        const size_t before = known.size();
-        run.evidence.add(harmEvent(cause, step));
-        if (known.size() > before) events.push_back(known.back());
-        if (isGeneral) break;
-    }
+    const std::vector<EventRecord> events = addCauses(run.evidence, std::move(causes), step);
     return judge(evidenceOf(variant, true)).safety == Safety::Unsafe ? events : std::vector<EventRecord>{};
 }
 
@@ -258,7 +273,7 @@ Evidence Assessor::evidenceOf(size_t variant, bool isComplete) const {
     evidence.hasTwin = group_.hasTwin(variant);
     evidence.twinFailed |= evidence.hasTwin && group_.twin.hasFailed;
     evidence.hasUnmeasuredRange = !run.evidence.wasProbed && hasNarrowRange(runner.layerPolicies());
-    for (const Cause& fault : findBackendFaults(runner)) evidence.findings.push_back(harmEvent(fault, 0));
+    for (const Cause& risk : findOptimizerRisks(runner)) evidence.findings.push_back(harmEvent(risk, 0));
     return evidence;
 }
 

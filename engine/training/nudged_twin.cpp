@@ -16,6 +16,8 @@ int64_t countNudgedSteps(const TrainingConfig& training, int64_t totalSteps, con
 }
 
 Weights nudgeWeights(Weights weights, const std::vector<Variable>& variables, uint64_t seed) {
+    // A nudge of one float32 ulp ends in the same drift, but takes hundreds of steps to grow to where rounding begins.
+    constexpr float kNudge = 0x1p-10F;
     for (const Variable& variable : variables) {
         if (!variable.trainable) continue;
         Array& array = weights.at(variable.name);
@@ -23,7 +25,7 @@ Weights nudgeWeights(Weights weights, const std::vector<Variable>& variables, ui
         std::vector<float> values(array.size());
         for (uint32_t i = 0; i < values.size(); ++i) {
             const auto value = static_cast<float>(array.at(i));
-            values[i] = std::nextafter(value, (key.bits32(i) & 1U) == 0 ? 0 : 2 * value);
+            values[i] = value * ((key.bits32(i) & 1U) == 0 ? 1 - kNudge : 1 + kNudge);
         }
         array.values = std::move(values);
     }

@@ -4,7 +4,7 @@
 
 #include "engine/training/step_queue.h"
 
-// The nudged twin: float32 once more, from weights that differ in their last bit. It is the yardstick of divergence.
+// The nudged twin: float32 once more, from weights that are a little off. It is the yardstick of divergence.
 
 namespace mantissa {
 
@@ -12,7 +12,7 @@ namespace mantissa {
 /// time, and none for a model so large that another copy might not fit.
 int64_t countNudgedSteps(const TrainingConfig& training, int64_t totalSteps, const Weights& weights);
 
-/// Returns the weights with each trainable element but the zeros moved up or down to the next float32.
+/// Returns the weights with each trainable element moved up or down by about one rounding to 16 bits.
 Weights nudgeWeights(Weights weights, const std::vector<Variable>& variables, uint64_t seed);
 
 /// Finishes its step, after the twin's, and returns its divergence from the twin. Empty if it took no step.

@@ -43,7 +43,7 @@ struct Twin {
 struct RunGroup {
     std::vector<LiveRun> runs{};  // By variant.
     Twin twin{};
-    /// A second twin, whose weights start one unit in the last place away. Its divergence from the first is what chance
+    /// A second twin, whose weights start a little off. Its divergence from the first is what chance
     /// does to float32. It is dropped after step `nudgedUntil`.
     Twin nudged{};
     int64_t nudgedUntil = 0;

@@ -36,6 +36,16 @@ ComparePage::ComparePage() {
     verdicts_->setAutoFillBackground(false);
     scroller->setWidgetResizable(true);
     auto* verdictCard = new Card(tr("Verdict"));
+    setWidgetNames(tolerance_, "comparedTolerance", tr("Tolerance"));
+    tolerance_->setRange(0, 100);
+    tolerance_->setDecimals(1);
+    tolerance_->setKeyboardTracking(false);
+    tolerance_->setPrefix(tr("Tolerance: "));
+    tolerance_->setSuffix("%");
+    tolerance_->setSpecialValueText(tr("Each run's own tolerance"));
+    connect(tolerance_, &QDoubleSpinBox::valueChanged, this, &ComparePage::toleranceChanged);
+    verdictCard->header()->addStretch();
+    verdictCard->header()->addWidget(tolerance_);
     verdictCard->body()->addWidget(scroller, 1);
     auto* metricsCard = new Card;
     metricsCard->body()->addWidget(metrics_, 1);
@@ -64,6 +74,10 @@ ComparePage::ComparePage() {
         });
     }
     showComparison(nullptr);
+}
+
+std::optional<double> ComparePage::tolerance() const {
+    return tolerance_->value() == 0 ? std::nullopt : std::optional(tolerance_->value() / 100);
 }
 
 QLayout* ComparePage::makeTitleRow() {
@@ -156,9 +170,8 @@ void ComparePage::refresh() {
 
 void ComparePage::showVerdicts() {
     if (!comparison_)
-        return verdicts_->setText(
-            tr("Tick stored runs to compare them. With several seeds of each, the verdict says whether a gap to "
-               "float32 is more than chance."));
+        return verdicts_->setText(tr(
+            "Tick stored runs to compare them. The verdict says whether each is safe, and more seeds make it surer."));
     QString lines;
     for (size_t i = 0; i < styles_.size(); ++i) {
         const SeedGroup& group = comparison_->groups[i];

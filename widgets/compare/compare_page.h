@@ -1,5 +1,6 @@
 #pragma once
 
+#include <QDoubleSpinBox>
 #include <QTabWidget>
 
 #include "widgets/compare/comparison_plots.h"
@@ -17,6 +18,8 @@ public:
 
     RunPicker& picker() { return *picker_; }
     JobBar& profileBar() { return *profileBar_; }
+    /// Empty if each run is to be judged by its own.
+    std::optional<double> tolerance() const;
     /// A null comparison empties the page.
     void showComparison(std::shared_ptr<const Comparison> comparison);
     /// The last profile is that of float32, which the others are compared with.
@@ -24,6 +27,7 @@ public:
 
 Q_SIGNALS:
     void shown();
+    void toleranceChanged();
     void exportRequested();
     void layerChosen(const std::string& layer);
     void failed(const QString& message);
@@ -44,6 +48,7 @@ private:
     std::vector<StepProfile> profiles_;
 
     RunPicker* picker_ = new RunPicker;
+    QDoubleSpinBox* tolerance_ = new QDoubleSpinBox;
     QLabel* verdicts_ = makeParagraph({}, "");
     QTabWidget* tabs_ = new QTabWidget;
     ComparisonPlots* curves_ = new ComparisonPlots;

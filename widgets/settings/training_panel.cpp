@@ -164,7 +164,7 @@ void TrainingPanel::addRunSettings() {
                [](Project& edited, int percent) { edited.training.nudgedTwin = percent / double{kPercent}; }});
     nudged->setSuffix(tr("% of the steps"));
     nudged->setToolTip(
-        tr("Float32 once more, from weights that differ in their last bit. Its divergence from the twin "
+        tr("Float32 once more, from weights that are off by a thousandth. Its divergence from the twin "
            "is the yardstick for each variant's."));
     addComboBox(form, {"shuffle",
                        tr("Rows"),

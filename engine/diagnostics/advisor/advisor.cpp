@@ -67,7 +67,10 @@ public:
                                            {"master-weights", best->masterWeights}}) {
             if (isUsed) advice.remedies.emplace_back(name);
         }
-        summary += fmt::format("{} {}{}", describeChange(*best, chosen, advice), chosen.verdict.message,
+        std::string verdict = chosen.verdict.message;
+        if (*best != Remedies{})
+            verdict.replace(0, 1, "Then it is " + kSafeties.of(chosen.verdict.safety).substr(0, 1));
+        summary += fmt::format("{} {}{}", describeChange(*best, chosen, advice), verdict,
                                isMinimal ? "" : " Time ran out, so less might do.");
         return conclude(chosen.grade != Candidate::Grade::Passes ? Outcome::Inconclusive
                         : isMinimal                              ? Outcome::Found
@@ -86,8 +89,29 @@ private:
         return std::ranges::any_of(policies, [](const auto& entry) { return canBeWidened(entry.second); });
     }
 
+    static std::string describeSteps(const Remedies& remedies, const Variant& variant) {
+        std::vector<std::string> sentences;
+        if (remedies.dynamicScale) sentences.emplace_back("Scale the loss dynamically.");
+        if (remedies.settledScale)
+            sentences.push_back(fmt::format("Start the loss scale at {}, and let it grow every {} steps.",
+                                            describeMagnitude(*remedies.settledScale),
+                                            variant.lossScale.growthInterval));
+        if (remedies.float32Loss) sentences.emplace_back("Compute the loss in float32.");
+        if (remedies.masterWeights)
+            sentences.push_back(
+                fmt::format("Keep master weights in float32, as {} does.", variant.policies.global.name()));
+        std::map<Policy, std::vector<std::string>> layers;
+        for (const std::string& layer : remedies.layers) {
+            std::vector<std::string>& names = layers[variant.policies.of(layer)];
+            if (std::ranges::count(names, layer) == 0) names.push_back(layer);
+        }
+        for (const auto& [policy, names] : layers)
+            sentences.push_back(fmt::format("Keep {} in {}.", shortList(names), policy.name()));
+        return joined(sentences, " ");
+    }
+
     std::string describeChange(const Remedies& remedies, const Candidate& chosen, const Advice& advice) const {
-        if (remedies != Remedies{}) return fmt::format("Use it with {}.", remedies.describe());
+        if (remedies != Remedies{}) return describeSteps(remedies, advice.variant.value_or(Variant{}));
         const int64_t wide = std::ranges::count_if(search_.model().policies, [&](const auto& entry) {
             return isWider(entry.second, request_.variant.policies.global, hasVariables(entry.first));
         });

@@ -20,7 +20,8 @@ constexpr double kRemedyHeadroom = 2, kRemedyTolerances = 5;
 bool wouldGainFromSeeds(const Verdict& verdict, bool isRemedy) {
     if (verdict.reason == Verdict::Reason::Chance) return true;
     if (isRemedy) return false;
-    if (verdict.reason == Verdict::Reason::OpenFinding) return verdict.openFindings.contains(FindingKind::LowHeadroom);
+    if (verdict.reason == Verdict::Reason::OpenFinding)
+        return verdict.openFindings == std::set{FindingKind::LowHeadroom};
     // Harm with no known cause is confirmed before anything is widened for it.
     const auto isSpecific = [](const EventRecord& event) {
         return event.finding && gravityRankOf(event.finding->kind) < gravityRankOf(FindingKind::RoundingError);
@@ -259,7 +260,7 @@ std::string RemedySearch::evidenceFor(const std::string& layer) const {
     const bool isByMasterWeights = others == chosen;
     if (isByMasterWeights) others.masterWeights = false;
     if (const Candidate* const candidate = find(others); candidate != nullptr && others != chosen)
-        return fmt::format("Without {}, {}.", isByMasterWeights ? "master weights" : "it widened",
+        return fmt::format("{}, {}.", isByMasterWeights ? "Without master weights" : "If it is left as it was",
                            candidate->description);
     if (isByMasterWeights) return "It takes the format of an input that was widened.";
     for (const auto& [remedies, candidate] : candidates_) {

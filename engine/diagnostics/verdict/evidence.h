@@ -44,7 +44,9 @@ struct Scores {
     std::optional<double> accuracy{}, twinAccuracy{};
     /// Those of the best constant prediction.
     std::optional<double> trivialLoss{}, trivialAccuracy{};
-    /// Empty unless the twin was trained beside the run.
+    /// These are empty unless the twin was trained beside the run. The first is the mean gap in the training loss over
+    /// the second half of the steps.
+    std::optional<double> trainingGap{};
     std::optional<GapNoise> noise{};
 };
 

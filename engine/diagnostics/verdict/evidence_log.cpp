@@ -45,14 +45,13 @@ double meanTwinLoss(std::span<const EvidenceLog::Block> blocks) {
     return sum / static_cast<double>(blocks.size());
 }
 
-double noiseOverSteps(std::span<const EvidenceLog::Block> blocks) {
-    const std::span late = lastQuarter(blocks);
-    if (late.empty()) return 0;
-    const double lastTwinLoss = meanTwinLoss(late.last((late.size() + 2) / 3));
+std::vector<double> gapsIn(std::span<const EvidenceLog::Block> late) {
     std::vector<double> gaps;
+    if (late.empty()) return gaps;
+    const double lastTwinLoss = meanTwinLoss(late.last((late.size() + 3) / 4));
     for (const EvidenceLog::Block& block : late)
         gaps.push_back(shrunkToLast(block.loss - block.twinLoss, block.twinLoss, lastTwinLoss));
-    return deviationFromLine(gaps);
+    return gaps;
 }
 
 double noiseOverEpochs(std::span<const Scores> recent) {
@@ -137,7 +136,8 @@ Evidence EvidenceLog::snapshot() const {
         Scores& scores = evidence.scores.emplace(recentScores.back());
         evidence.twinFailed |= !std::isfinite(scores.twinLoss.value_or(0));
         if (scores.noise) {
-            scores.noise->overSteps = noiseOverSteps(whole);
+            if (whole.size() >= kMaxBlocks / 4) scores.trainingGap = meanOf(gapsIn(whole.last(whole.size() / 2)));
+            scores.noise->overSteps = deviationFromLine(gapsIn(lastQuarter(whole)));
             scores.noise->overEpochs = noiseOverEpochs(recentScores);
         }
     }

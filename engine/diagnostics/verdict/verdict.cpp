@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "engine/diagnostics/range_forecast.h"
@@ -16,6 +17,8 @@ using Runs = std::span<const Evidence>;
 constexpr size_t kSeedsForSpread = 3;
 /// GapNoise is itself a rough estimate, worth about a sample with this many degrees of freedom.
 constexpr int kNoiseDegreesOfFreedom = 4;
+/// So many seeds must pass before a fault that strikes only now and then is taken not to.
+constexpr size_t kSeedsForRareHarm = 8;
 /// Near a loss of zero, the tolerance is of this fraction of a trivial predictor's loss instead.
 constexpr double kTrivialLossFraction = 0.05;
 
@@ -60,46 +63,68 @@ bool isAboutToOverflow(const Evidence& run) {
     });
 }
 
-double lossNoiseOf(const GapNoise& noise) {
-    return std::max({std::hypot(noise.overSteps, noise.overRows), noise.overEpochs, noise.nudged});
+/// What one run, without any other seed, says of its policy's harm.
+struct SingleEstimate {
+    double harm, standardError;
+};
+
+// The constants here were chosen so that the intervals of single runs cover the mean of many seeds as often as they
+// claim. `bench/verdict_coverage.py` measures that.
+SingleEstimate estimateLossHarm(double gap, const Scores& scores, const GapNoise& noise) {
+    constexpr double kConsistent = 5, kNoiseLeft = 0.55;
+    const double deviation = std::max({std::hypot(noise.overSteps, noise.overRows), noise.overEpochs, noise.nudged});
+    // The last validation is one moment of a gap that wanders, and the training loss has its mean over many. But that
+    // is blind to harm in inference alone, so it is used only where the two agree.
+    const double disagreement = std::abs(gap - scores.trainingGap.value_or(NAN));
+    if (!(disagreement <= kConsistent * deviation)) return {gap, deviation};
+    return {std::midpoint(gap, scores.trainingGap.value_or(gap)), std::hypot(kNoiseLeft * deviation, disagreement / 4)};
 }
 
-/// `noises` has each run's own estimate of chance, or fewer if some run has none.
-std::optional<Interval> intervalOfHarm(const std::vector<double>& harms, const std::vector<double>& noises) {
-    const double spread = standardDeviationOf(harms), mean = meanOf(harms);
+/// `singles` has an estimate from each run that can give one.
+std::optional<Interval> intervalOfHarm(const std::vector<double>& harms, const std::vector<SingleEstimate>& singles) {
+    constexpr double kLuck = 1.5;
+    const double spread = standardDeviationOf(harms);
     if (harms.size() >= kSeedsForSpread && spread > 0) return intervalOfMean(harms);
-    if (noises.size() < harms.size())
-        return spread > 0 || (mean == 0 && harms.size() > 1) ? std::optional(intervalOfMean(harms)) : std::nullopt;
+    if (singles.size() < harms.size())
+        return spread > 0 || (harms.front() == 0 && harms.size() > 1) ? std::optional(intervalOfMean(harms))
+                                                                      : std::nullopt;
+    double mean = 0, error = 0;
+    for (const SingleEstimate& single : singles) {
+        mean += single.harm / static_cast<double>(singles.size());
+        error += single.standardError / static_cast<double>(singles.size());
+    }
     // Seeds that all give the same result, as when nothing is random, count as one.
-    const double root = spread > 0 ? std::sqrt(harms.size()) : 1;
+    if (spread > 0) error = std::max(error, spread) / std::sqrt(harms.size());
     // Rounding is not expected to help, so a run that beats its twin shows how much chance can do.
-    const double luck = -2 * mean / studentTCriticalValue(0.95, kNoiseDegreesOfFreedom);
-    return Interval::around(mean, std::max({meanOf(noises) / root, spread / root, luck}), kNoiseDegreesOfFreedom);
+    const double luck = -kLuck * mean / studentTCriticalValue(0.95, kNoiseDegreesOfFreedom);
+    return Interval::around(mean, std::max(error, luck), kNoiseDegreesOfFreedom);
 }
 
 std::optional<PairedFigure> pairLosses(Runs runs, double tolerance) {
-    std::vector<double> own, twin, harms, noises;
+    std::vector<double> own, twin, harms;
+    std::vector<SingleEstimate> singles;
     double trivial = 0;
     for (const Evidence& run : runs) {
         if (!run.scores || !run.scores->twinLoss || !std::isfinite(run.scores->loss - *run.scores->twinLoss)) return {};
         harms.push_back(own.emplace_back(run.scores->loss) - twin.emplace_back(*run.scores->twinLoss));
-        if (run.scores->noise) noises.push_back(lossNoiseOf(*run.scores->noise));
+        if (run.scores->noise) singles.push_back(estimateLossHarm(harms.back(), *run.scores, *run.scores->noise));
         trivial += run.scores->trivialLoss.value_or(0) / static_cast<double>(runs.size());
     }
     constexpr double kLargestFloor = 0.001;
     const double floor = std::min(kLargestFloor, kTrivialLossFraction * tolerance) * std::abs(trivial);
-    return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, noises),
+    return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, singles),
                         std::max(tolerance * std::abs(meanOf(twin)), floor)};
 }
 
 std::optional<PairedFigure> pairAccuracies(Runs runs, double tolerance) {
-    std::vector<double> own, twin, harms, noises;
+    std::vector<double> own, twin, harms;
+    std::vector<SingleEstimate> singles;
     for (const Evidence& run : runs) {
         if (!run.scores || !run.scores->accuracy || !run.scores->twinAccuracy) return {};
         harms.push_back(twin.emplace_back(*run.scores->twinAccuracy) - own.emplace_back(*run.scores->accuracy));
-        if (run.scores->noise) noises.push_back(run.scores->noise->ofAccuracy);
+        if (run.scores->noise) singles.push_back({harms.back(), run.scores->noise->ofAccuracy});
     }
-    return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, noises), tolerance};
+    return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, singles), tolerance};
 }
 
 /// Returns the first run's figures, with the changed answers of all the runs.
@@ -162,9 +187,14 @@ public:
     /// Whether results that show no harm still leave the finding unanswered.
     bool isOpen(const EventRecord& event) const {
         using enum FindingKind;
-        constexpr double kTellingProgress = 5;  // In tolerances.
+        constexpr double kTellingProgress = 5;   // In tolerances.
+        constexpr double kRuinousUpdate = 1000;  // In usual updates.
         const FindingKind kind = kindOf(event);
-        if (explainsASkip(kind) || kind == RuinedStatistics || kind == BackendFault) return true;
+        // A gradient that overflows costs its step and no more, and the results show what that did.
+        if (explainsASkip(kind)) return kind != BackwardOverflow;
+        if (kind == RuinedStatistics || kind == BackendFault) return true;
+        if (kind == SlotUnderflow)
+            return runs_.size() < kSeedsForRareHarm && event.finding.value_or(Finding{}).value >= kRuinousUpdate;
         if (isForecast(kind)) return any([&](const Evidence& run) { return stepAhead(event, run).has_value(); });
         if (kind == LowHeadroom) return runs_.size() < kSeedsForSpread && !runs_.front().isInference;
         if (kind != LostUpdates && kind != GradientUnderflow) return false;
@@ -182,7 +212,8 @@ private:
 
     /// A known mechanism makes chance the less likely explanation, so then a smaller margin over it is enough.
     bool isHarm(const std::optional<PairedFigure>& figure) const {
-        if (!figure || !figure->harm || !(figure->harm->estimate > figure->allowed)) return false;
+        if (!figure || !figure->harm || !(figure->harm->estimate > figure->allowed) || !looksHarmed(verdict_))
+            return false;
         const bool hasMechanism = std::ranges::any_of(verdict_.findings, [](const EventRecord& event) {
             return gravityRankOf(kindOf(event)) < gravityRankOf(FindingKind::FrequentSkips);
         });
@@ -248,29 +279,30 @@ int64_t seedsToSettle(const Verdict& verdict, size_t seeds) {
     return static_cast<int64_t>(std::ceil(std::min(needed, kMaxSeeds)));
 }
 
-/// Drops the findings that bear on nothing, and puts first those that decided the verdict.
+/// Whether a finding is worth the user's attention, given the verdict's reason and figures.
+bool isRelevant(const EventRecord& event, const Verdict& verdict, const Judge& rules) {
+    using enum Verdict::Reason;
+    const FindingKind kind = kindOf(event);
+    if (rules.isOpen(event) || isPortabilityProblem(kind)) return true;
+    // An overflow soon after the run's end is worth knowing of too.
+    if (isForecast(kind))
+        return kind == FindingKind::OverflowAhead &&
+               isWithinForecastHorizon(event.finding.value_or(Finding{}).value.value_or(0), event.step);
+    if (explainsHarm(kind))
+        return verdict.reason == AnswersChange || looksHarmed(verdict) ||
+               (verdict.reason == NotFinite && kind != FindingKind::RoundingError);
+    const bool hasRuledHarmOut = verdict.reason > NothingLearnt && !looksHarmed(verdict);
+    return !hasRuledHarmOut;
+}
+
+/// Puts first the findings that decided the verdict.
 std::vector<EventRecord> relevantFindings(const Verdict& verdict, const Judge& rules) {
-    const bool isHarmed = verdict.safety == Safety::Unsafe || looksHarmed(verdict);
-    const bool isUntested = verdict.reason == Verdict::Reason::Float32Fails ||
-                            verdict.reason == Verdict::Reason::NoTwin || verdict.reason == Verdict::Reason::NoScores ||
-                            verdict.reason == Verdict::Reason::NothingLearnt;
     std::vector<EventRecord> kept;
-    for (const EventRecord& event : verdict.findings) {
-        const FindingKind kind = kindOf(event);
-        const bool isNeeded = kind != FindingKind::RoundingError || kept.empty() || looksHarmed(verdict);
-        const bool isKept =
-            isForecast(kind)
-                ? rules.isOpen(event) ||
-                      (kind == FindingKind::OverflowAhead &&
-                       isWithinForecastHorizon(event.finding.value_or(Finding{}).value.value_or(0), event.step))
-                : rules.isOpen(event) || isPortabilityProblem(kind) || (isHarmed && isNeeded) ||
-                      (isUntested && !explainsHarm(kind));
-        if (isKept) kept.push_back(event);
-    }
+    std::ranges::copy_if(verdict.findings, std::back_inserter(kept),
+                         [&](const EventRecord& event) { return isRelevant(event, verdict, rules); });
     std::ranges::stable_partition(kept, [&](const EventRecord& event) {
-        return verdict.reason == Verdict::Reason::OverflowAhead
-                   ? kindOf(event) == FindingKind::OverflowAhead
-                   : verdict.reason != Verdict::Reason::OpenFinding || rules.isOpen(event);
+        if (verdict.reason == Verdict::Reason::OverflowAhead) return kindOf(event) == FindingKind::OverflowAhead;
+        return verdict.reason != Verdict::Reason::OpenFinding || rules.isOpen(event);
     });
     return kept;
 }

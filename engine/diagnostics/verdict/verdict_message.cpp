@@ -40,12 +40,11 @@ std::string describeNotFinite(std::span<const Evidence> runs) {
     if (run.isInference) return "some predictions are not finite, where float32's are";
     if (runs.size() > 1)
         return fmt::format("with {} of {} seeds it fails or is not finite, unlike float32", failures, runs.size());
-    const bool lastIsFinite = !run.scores || std::isfinite(run.scores->loss);
-    return (!lastIsFinite         ? fmt::format("the {} is not finite",
-                                        run.scores->isHeldOut ? "validation loss" : "loss in inference mode")
-            : run.failure.empty() ? fmt::format("the loss is not finite in {}", counted(run.nonFiniteLosses, "step"))
-                                  : fmt::format("the run fails at step {}", run.steps)) +
-           (run.hasTwin ? ", unlike float32's" : "");
+    if (run.scores && !std::isfinite(run.scores->loss))
+        return fmt::format("the {} is not finite",
+                           run.scores->isHeldOut ? "validation loss" : "loss in inference mode");
+    if (!run.failure.empty()) return fmt::format("the run fails at step {}", run.steps);
+    return fmt::format("the loss is not finite in {}", counted(run.nonFiniteLosses, "step"));
 }
 
 /// Returns the gravest finding and its remedy.
@@ -88,16 +87,18 @@ std::string reasonAndNextStep(const Verdict& verdict, std::span<const Evidence> 
                                   : result + ". Let it finish.";
         case NothingLearnt:
             if (!run.scores || !run.scores->trivialLoss)
-                return result + ", but the run has no record of what a trivial predictor scores. Train it again.";
+                return result + ", but what a constant prediction scores is not known, so float32 may not have learnt.";
             return fmt::format(
                 "float32 itself does little or no better than a constant prediction (a loss of {:.4g} against {:.4g}), "
                 "so there is nothing for rounding to spoil. Train for more steps, or mend the model.",
                 run.scores->twinLoss.value_or(0), *run.scores->trivialLoss);
-        case OpenFinding:
-            return fmt::format(
-                "{}, but that does not answer this. {} Or else try more {}.", result, causeAndRemedy(verdict, run),
-                verdict.findings.front().finding.value_or(Finding{}).kind == FindingKind::LowHeadroom ? "seeds"
-                                                                                                      : "steps");
+        case OpenFinding: {
+            const auto& open = verdict.openFindings;
+            const bool needsSeeds =
+                open.contains(FindingKind::LowHeadroom) || open.contains(FindingKind::SlotUnderflow);
+            return fmt::format("{}, but a finding is still open. {} Or settle it with more {}.", result,
+                               causeAndRemedy(verdict, run), needsSeeds ? "seeds" : "steps");
+        }
         case UnmeasuredRange:
             return result + ", but nothing measured how near its values come to overflowing. Train it with probes.";
         case Chance:
@@ -152,13 +153,14 @@ std::string composeMessage(const Verdict& verdict, std::span<const Evidence> run
 std::string describeDivergence(const Evidence& run) {
     std::vector<std::string> sentences;
     if (const auto& answers = run.fromTwin; answers && answers->agreement) {
-        sentences.push_back(fmt::format("{} of its answers agree with the twin's, at a KL divergence of {:.2g}.",
-                                        describePercent(*answers->agreement), answers->kl.value_or(0)));
+        sentences.push_back(fmt::format("Of {}, {} agree with the twin's, at a KL divergence of {:.2g}.",
+                                        counted(answers->answers, "answer"), describePercent(*answers->agreement),
+                                        answers->kl.value_or(0)));
     } else if (answers && answers->relativeError) {
         sentences.push_back(fmt::format("Its predictions differ from the twin's by {} of their spread.",
                                         describePercent(*answers->relativeError)));
     }
-    if (run.drift)
+    if (run.drift && run.failure.empty())
         sentences.push_back(
             fmt::format("At step {} its weights had diverged by {:.2g}, and those of a nudged float32 by {:.2g}.",
                         run.drift->step, run.drift->divergence, run.drift->nudged));

@@ -32,7 +32,8 @@ void listEvidenceMembers(T& item, const Each& each) {
     } else if constexpr (kIsOneOf<T, Scores>) {
         each({"step", "held_out", "loss", "twin_loss", "accuracy", "twin_accuracy"}, item.step, item.isHeldOut,
              item.loss, item.twinLoss, item.accuracy, item.twinAccuracy);
-        each({"trivial_loss", "trivial_accuracy", "noise"}, item.trivialLoss, item.trivialAccuracy, item.noise);
+        each({"trivial_loss", "trivial_accuracy", "training_gap", "noise"}, item.trivialLoss, item.trivialAccuracy,
+             item.trainingGap, item.noise);
     } else if constexpr (kIsOneOf<T, GapNoise>) {
         each({"steps", "rows", "epochs", "nudged", "accuracy"}, item.overSteps, item.overRows, item.overEpochs,
              item.nudged, item.ofAccuracy);

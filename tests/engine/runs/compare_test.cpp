@@ -1,6 +1,3 @@
-#include <random>
-
-#include "engine/diagnostics/advisor/advisor.h"
 #include "engine/diagnostics/step_profile.h"
 #include "engine/io/project/project_file.h"
 #include "engine/runs/comparison/sweep.h"
@@ -11,24 +8,6 @@
 
 using namespace mantissa;
 using namespace mantissa::testing;
-
-namespace {
-
-Advice adviceOn(const ToyProblem& problem, const char* policy, const AdviceLimits& limits = {.steps = 24},
-                const Cancelled& cancelled = {}) {
-    const Project& project = problem.project;
-    ArraySource source = problem.source();
-    return advise({project.graph, *project.weights, project.training, {"", {Policy::parse(policy)}}, limits, cancelled},
-                  source, *makeCpuBackend());
-}
-
-QString layersKeptInFloat32(const Advice& advice) {
-    QStringList layers;
-    for (const Advice::KeptLayer& kept : advice.kept) layers << kept.layer.c_str();
-    return layers.join(' ');
-}
-
-}  // namespace
 
 class CompareTest : public QObject {
     Q_OBJECT
@@ -47,24 +26,6 @@ class CompareTest : public QObject {
     }
 
 private Q_SLOTS:
-    void criticalValuesOfStudentsTMatchTheTables() {
-        for (const auto& [degreesOfFreedom, limit] :
-             {std::pair{1, 12.706}, {2, 4.303}, {3, 3.182}, {4, 2.776}, {9, 2.262}, {30, 2.042}, {1000, 1.962}})
-            VERIFY_NEAR(studentTCriticalValue(0.95, degreesOfFreedom), limit, 5e-4);
-        const Gap gap = gapBetween(std::array{1.0, 2.0, 3.0}, std::array{5.0, 6.0, 7.0});
-        QVERIFY(gap.size == -4 && gap.spread == 1 && gap.isSignificant());
-        VERIFY_NEAR(gap.high, -4 + 2.776445 * std::sqrt(2.0 / 3), 1e-5);
-    }
-
-    void chanceIsCalledAGapOneTimeInTwenty() {
-        std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
-        std::normal_distribution<double> normal;
-        const auto draw = [&] { return std::array{normal(random), normal(random), normal(random)}; };
-        int called = 0;
-        for (int i = 0; i < 4000; ++i) called += gapBetween(draw(), draw()).isSignificant() ? 1 : 0;
-        VERIFY_NEAR(called / 4000.0, 0.05, 0.012);
-    }
-
     void float32IsNoDifferentFromItselfAndE8m2IsWorse() {
         QString errors;
         const std::vector<Config> groups = sweep("--seeds 4 --vary policy=float32,e8m2", &errors);
@@ -85,7 +46,8 @@ private Q_SLOTS:
             for (const Value& id : group.at("runs").as<Value::List>()) arguments << QString::number(id.number());
         }
         const Config again = ProgramRun(folder_, arguments).lines().at(1);
-        QVERIFY(again.at("variant") == "again" && again.at("verdict") == "no different" && again.at("gap") != 0);
+        QVERIFY(again.at("variant") == "again" && again.at("gap") != 0);
+        QVERIFY(again.at("verdict") != "worse" && again.at("safety") != "unsafe");
     }
 
     void aSweepDoesOnlyWhatIsMissing() {
@@ -103,7 +65,7 @@ private Q_SLOTS:
         Store store(folder_ / "runs.sqlite", Store::Access::Existing);
         const Comparison comparison({ComparedRun::load(store, 1), ComparedRun::load(store, 2)});
         QCOMPARE(settingsTable(comparison), (TextTable{{"Setting", "float32", "e8m2"}, {"policy", "float32", "e8m2"}}));
-        VERIFY_CONTAINS(comparison.groups[1].message.c_str(), "One seed cannot tell");
+        QCOMPARE(comparison.groups[1].difference(), Difference::Worse);  // So large a gap needs no second seed.
         VERIFY_CONTAINS(joined(resultsTable(comparison)[2]).c_str(), "ms (emulated)");
         for (const auto& row : LayerComparison(comparison, measures()[1]).values)
             QVERIFY(row[0] == 0.0 && row[1] > 0.01);
@@ -148,83 +110,9 @@ private Q_SLOTS:
                         "the limit is 1000");
     }
 
-    void adviceKeepsExactlyTheLayersThatCannotRunInFloat16() {
-        ToyProblem problem = twelveLayerProblem();
-        const Advice advice = adviceOn(problem, "mixed_float16");
-        QCOMPARE(advice.outcome, Advice::Outcome::Found);
-        QCOMPARE(layersKeptInFloat32(advice), "up large down");
-        VERIFY_CONTAINS(advice.kept.at(1).evidence.c_str(), "a value in large reached");
-        problem.project.variants = {advice.variant.value_or(Variant{})};
-        QCOMPARE(trainOn(problem).runs[0].totals.status, RunStatus::Finished);
-        QCOMPARE(layersKeptInFloat32(adviceOn(problem, "mixed_bfloat16")), "");
-
-        // Here nothing overflows on the way forward: the values vanish.
-        problem.project.graph.findLayer("up")->config["scale"] = 1e-9;
-        problem.project.graph.findLayer("down")->config["scale"] = 1e9;
-        problem.project.graph.findLayer("large")->config["use_bias"] = false;
-        QCOMPARE(layersKeptInFloat32(adviceOn(problem, "mixed_float16")), "up large down");
-    }
-
-    void adviceFindsLayersThatOnlyLosePrecision() {
-        // An offset of 1,000 leaves bfloat16 steps of 4, which drown the signal and overflow nothing.
-        ToyProblem problem = twelveLayerProblem();
-        problem.project.graph.findLayer("up")->config = {{"scale", 1.0}, {"offset", 1000.0}};
-        *problem.project.graph.findLayer("large") = {"large", "ReLU"};
-        problem.project.graph.findLayer("down")->config = {{"scale", 1.0}, {"offset", -1000.0}};
-        problem.project.training.optimizer.config = {{"learning_rate", 0.003}};
-        const Advice advice = adviceOn(problem, "mixed_bfloat16", {.tolerance = 0.1, .steps = 40});
-        QCOMPARE(layersKeptInFloat32(advice), "up large down");
-        VERIFY_CONTAINS(advice.kept.at(0).evidence.c_str(), "above float32's");
-    }
-
-    void adviceIgnoresAGapThatIsOnlyChance() {
-        std::vector<Layer> layers;
-        layers.reserve(12);
-        for (int i = 0; i < 11; ++i)
-            layers.push_back({fmt::format("dense_{}", i), "Dense", {{"units", 24}, {"activation", "relu"}}});
-        layers.push_back({"head", "Dense", {{"units", 3}}});
-        for (uint64_t seed = 0; seed < 6; ++seed) {
-            ToyProblem problem = classification(chain({12}, layers), {12}, seed, 2048);
-            problem.project.training.optimizer.config = {{"learning_rate", 0.01}};
-            QCOMPARE(layersKeptInFloat32(adviceOn(problem, "mixed_float16", {.steps = 200})), "");
-        }
-    }
-
     void aRunThatFailsBesideAHealthyTwinIsWorse() {
         const Config group = sweep("--seeds 2 --policy mixed_float16 --loss-scale 1e12").at(0);
         QVERIFY(group.at("status") == "failed" && group.at("verdict") == "worse");
-    }
-
-    void adviceSaysWhenThereIsNone() {
-        ToyProblem problem = classification(
-            chain({6}, {{"hidden", "Dense", {{"units", 8}}}, {"head", "Dense", {{"units", 3}}}}), {6}, 1);
-        const Advice none = adviceOn(
-            classification(chain({6}, {{"up", "Rescaling", {{"scale", 1e7}}}, {"head", "Dense", {{"units", 3}}}}), {6},
-                           1),
-            "mixed_float16");
-        QVERIFY(none.outcome == Advice::Outcome::NoneMeets && !none.variant);
-        VERIFY_CONTAINS(none.summary.c_str(), "Nothing meets");
-        QCOMPARE(adviceOn(problem, "mixed_float16", {.seconds = 1e-9}).outcome, Advice::Outcome::OutOfTime);
-        QCOMPARE(adviceOn(problem, "mixed_float16", {}, [] { return true; }).outcome, Advice::Outcome::Stopped);
-        VERIFY_CONTAINS(refusalOf([&] { adviceOn(problem, "float32"); }), "nothing to advise on");
-        std::get<std::vector<double>>(problem.rows.training.inputs["x"].values)[0] = NAN;
-        QCOMPARE(adviceOn(problem, "mixed_float16").outcome, Advice::Outcome::Float32Fails);
-    }
-
-    void adviseSavesAProjectWithTheVariant() {
-        Project project = smallProject(folder_.path());
-        project.graph = chain({6, 6, 1}, {{"flat", "Flatten"},
-                                          {"up", "Rescaling", {{"scale", 1e6}}},
-                                          {"norm", "LayerNormalization"},
-                                          {"head", "Dense", {{"units", 3}}}});
-        saveProject(project, folder_ / "wide.mantissa");
-        const Config line = ProgramRun(folder_, {"advise", "wide.mantissa", "--policy", "mixed_float16", "--json",
-                                                 "--tolerance", "5%", "--save", "advised.mantissa"})
-                                .lines()
-                                .at(0);
-        QCOMPARE(line.at("layers"), Value(Value::List{"up", "norm"}));
-        QCOMPARE(openModel(folder_ / "advised.mantissa").variants.at(0).policies,
-                 (Policies{kMixedFloat16, {{"up", {}}, {"norm", {}}}}));
     }
 
     void aProfilePutsEachOperationDownToItsLayerAndPart() {

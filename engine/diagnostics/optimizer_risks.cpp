@@ -1,0 +1,67 @@
+#include "engine/diagnostics/optimizer_risks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/model/frameworks/framework_rules.h"
+#include "engine/numerics/rounding.h"
+#include "engine/plan/optimizer_slots.h"
+#include "engine/project/optimizers.h"
+
+namespace mantissa {
+namespace {
+
+std::optional<Cause> findSlotUnderflow(const Runner& runner) {
+    constexpr double kNotableFactor = 10;
+    const OptimizerRule& rule = runner.task().optimizer;
+    if (optimizerSpec(rule.kind).secondMoment == nullptr) return std::nullopt;
+    const SecondMoment moment = optimizerSpec(rule.kind).secondMoment(rule);
+    for (const Variable& variable : runner.variables()) {
+        const Format format = slotFormatOf(variable.type.format, runner.layerPolicies().at(variable.layer));
+        if (!variable.trainable || format.exponentBits >= kFloat32.exponentBits) continue;
+        const double gradient = std::sqrt(format.smallestSubnormal() / 2 / moment.weight),
+                     factor = gradient / moment.minDivisor;
+        if (factor < kNotableFactor) continue;
+        return Cause{
+            variable.layer,
+            StepPass::Update,
+            fmt::format("the optimizer keeps the squared gradients of {} in {}, which loses any gradient below "
+                        "{:.2g}, so an update can be {} times too large",
+                        variable.layer, format.name(), gradient, describeMagnitude(factor)),
+            {FindingKind::SlotUnderflow, "its slots", factor, format}};
+    }
+    return std::nullopt;
+}
+
+std::optional<Cause> findBackendFault(const Runner& runner) {
+    const char* const backend = rulesOf(runner.policies().framework).updates.adamFollowsFirstVariableOn;
+    const OptimizerRule& rule = runner.task().optimizer;
+    const auto first = std::ranges::find_if(runner.variables(), &Variable::trainable);
+    const bool isAdam = rule.kind == OptimizerKind::Adam || rule.kind == OptimizerKind::AdamW;
+    if (backend == nullptr || !isAdam || first == runner.variables().end()) return std::nullopt;
+    const Format format = first->type.format;
+    const auto moves = [&](const Variable& each) {
+        return each.trainable && roundTo(rule.beta2, each.type.format) != 1;
+    };
+    if (roundTo(rule.beta2, format) != 1 || std::ranges::none_of(runner.variables(), moves)) return std::nullopt;
+    return Cause{
+        first->layer,
+        StepPass::Update,
+        fmt::format("on the {} back end no layer would move, as Adam rounds beta_2 to 1 in {}, the format of {}",
+                    backend, format.name(), first->name),
+        {FindingKind::BackendFault, "its variables", std::nullopt, format}};
+}
+
+}  // namespace
+
+std::vector<Cause> findOptimizerRisks(const Runner& runner) {
+    std::vector<Cause> risks;
+    for (const std::optional<Cause>& risk : {findSlotUnderflow(runner), findBackendFault(runner)}) {
+        if (risk) risks.push_back(*risk);
+    }
+    return risks;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,185 @@
+#include <QTest>
+
+#include "engine/backends/cpu/cpu_backend.h"
+#include "engine/diagnostics/verdict/answers.h"
+#include "engine/diagnostics/verdict/trivial_predictor.h"
+#include "engine/project/losses.h"
+#include "engine/runs/run_verdict.h"
+#include "tests/support/assertions.h"
+#include "tests/support/harmed_models.h"
+#include "tests/support/models.h"
+#include "tests/support/suites.h"
+
+// The verdict on real runs, and the measurements behind it.
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+namespace {
+
+Verdict verdictAfterTraining(const ToyProblem& problem) {
+    return verdictOn(trainOn(problem).runs[0]);
+}
+
+/// Returns the safety, and the kind and the layer of the gravest finding.
+QString headlineOf(const Verdict& verdict) {
+    std::string text = kSafeties.of(verdict.safety);
+    if (!verdict.findings.empty()) {
+        const EventRecord& first = verdict.findings.front();
+        text += fmt::format(": {} in {}", kFindingKinds.of(first.finding.value_or(Finding{}).kind), first.layer);
+    }
+    return QString::fromStdString(text);
+}
+
+}  // namespace
+
+class SilentHarmTest : public QObject {
+    Q_OBJECT
+
+private Q_SLOTS:
+    void aHealthyRunIsSafeAndSaysNothingElse() {
+        for (const char* policy : {"mixed_bfloat16", "mixed_float16", "float32"}) {
+            const RunLog run = trainOn(healthyRegression(policy)).runs[0];
+            QCOMPARE(headlineOf(verdictOn(run)), "safe");
+            QCOMPARE(std::ranges::count(run.events, EventType::Finding, &EventRecord::type), 0);
+        }
+    }
+
+    void eachKindOfSilentHarmIsNamedWithItsLayer() {
+        QCOMPARE(headlineOf(verdictAfterTraining(mergedIds())), "unsafe: merged-inputs in flat");
+        QCOMPARE(headlineOf(verdictAfterTraining(offsetTargets())), "unsafe: shared-offset in pressure");
+        QCOMPARE(headlineOf(verdictAfterTraining(stuckMovingMean())), "unsafe: stalled-state in norm");
+        for (const Framework framework : {Framework::Keras, Framework::Ideal}) {
+            ToyProblem problem = outlierRows();
+            problem.project.variants[0].policies.framework = framework;
+            QCOMPARE(headlineOf(verdictAfterTraining(problem)), "unsafe: outlier in down");
+        }
+    }
+
+    void otherHarmIsPutDownToTheLayerThatAddsTheMostError() {
+        ToyProblem problem = healthyRegression("mixed_bfloat16");
+        problem.project.variants[0].policies.overrides["hidden"] = Policy::parse("mixed_e8m1");
+        QCOMPARE(headlineOf(verdictAfterTraining(problem)), "unsafe: rounding-error in hidden");
+    }
+
+    void theWeightsAveragesAreWhatIsJudged() {
+        ToyProblem problem = healthyRegression("bfloat16");
+        problem.project.training.optimizer = {"SGD",
+                                              {{"learning_rate", 0.1}, {"use_ema", true}, {"ema_momentum", 0.996}}};
+        problem.project.training.steps = 1500;
+        const RunLog run = trainOn(problem).runs[0];
+        const Verdict verdict = verdictOn(run);
+        QCOMPARE(verdict.safety, Safety::Unsafe);
+        QVERIFY(verdict.loss.value_or(PairedFigure{}).own > 1.5 * run.validations.back().metrics[0].value);
+        QVERIFY(std::ranges::any_of(verdict.findings, [](const EventRecord& event) {
+            return event.finding && event.finding->kind == FindingKind::StalledState &&
+                   event.finding->tensor.ends_with("average");
+        }));
+    }
+
+    void withNothingHeldOutItJudgesInInferenceMode() {
+        ToyProblem problem = stuckMovingMean();
+        problem.rows.validation = {};
+        const Verdict verdict = verdictAfterTraining(problem);
+        QCOMPARE(headlineOf(verdict), "unsafe: stalled-state in norm");
+        VERIFY_CONTAINS(verdict.message.c_str(), "none are held out");
+    }
+
+    void anOptimizerThatOneRunCannotClearStaysOpen() {
+        ToyProblem problem = healthyRegression("float16");
+        QVERIFY(verdictAfterTraining(problem).openFindings.contains(FindingKind::SlotUnderflow));
+        problem = healthyRegression("float32");
+        problem.project.variants[0].policies.overrides["hidden"] = Policy::parse("bfloat16");
+        QVERIFY(verdictAfterTraining(problem).openFindings.contains(FindingKind::BackendFault));
+    }
+
+    void anOverflowIsForetoldWellBeforeItHappens() {
+        const RunLog run = trainOn(growingActivations()).runs[0];
+        const EventRecord *const forecast = firstFindingOfKind(run, FindingKind::OverflowAhead),
+                                 *const overflow = firstFindingOfKind(run, FindingKind::ForwardOverflow);
+        QVERIFY(forecast != nullptr && overflow != nullptr);
+        QCOMPARE(forecast->layer, overflow->layer);
+        const auto happened = static_cast<double>(overflow->step);
+        QVERIFY(static_cast<double>(forecast->step) < 0.8 * happened);
+        VERIFY_NEAR(forecast->finding.value_or(Finding{}).value.value_or(0), happened, 0.4 * happened);
+        QVERIFY(run.totals.status == RunStatus::Failed && verdictOn(run).safety == Safety::Unsafe);
+
+        const RunLog stopped =
+            trainOn(growingActivations(),
+                    {.watch =
+                         [](RunControl& control, const Record& record) {
+                             const auto* const event = std::get_if<EventRecord>(&record.body);
+                             if (event != nullptr && event->finding && isForecast(event->finding->kind)) control.stop();
+                         }})
+                .runs[0];
+        QCOMPARE(verdictOn(stopped).reason, Verdict::Reason::OverflowAhead);
+    }
+
+    void aPowerOfTheStepIsForecastInBothDirections() {
+        for (const int power : {2, -2}) {
+            RangeForecaster ranges;
+            for (const int exponent : {6, 7, 8, 9}) {
+                const int level = power * exponent - 4;
+                LayerStatistics layer{"dense", kMixedFloat16};
+                layer.outputs = {.lowest = level, .counts = {100}, .largest = std::exp2(level + 1)};
+                ranges.add({int64_t{1} << exponent, 1, {layer}}, true);
+            }
+            const std::optional<EventRecord>& forecast = power > 0 ? ranges.overflow : ranges.vanishing;
+            // The largest is 2^15 at step 512, and so 2^16 at 724. Or the typical is 2^-21.1 there, and 2^-24 at 1,399.
+            QCOMPARE(forecast.value_or(EventRecord{}).finding.value_or(Finding{}).value, power > 0 ? 720.0 : 1400.0);
+        }
+    }
+
+    void divergenceHasAYardstickAndTheAnswersAreFollowed() {
+        ToyProblem problem = offsetTargets();
+        const RunLog run = trainOn(problem).runs[0];
+        QVERIFY(run.steps[47].drift > 0.0 && !run.steps[48].drift);
+        // The offset makes the weights look close, but the answers are not.
+        QVERIFY(run.steps[447].divergence < 0.01 && run.steps[447].answerError > 0.1);
+        problem.project.training.nudgedTwin = 1;
+        for (const int64_t queued : {0, 4}) {
+            const RunLog whole = trainOn(problem, {.stepsPerExecution = queued}).runs[0];
+            QVERIFY(whole.steps.back().drift > 0.0 && whole.steps[47].drift == run.steps[47].drift);
+            QVERIFY(whole.steps.back().loss == run.steps.back().loss &&
+                    whole.steps[447].answerError == run.steps[447].answerError);
+        }
+    }
+
+    void answersAreComparedAsDistributions() {
+        const auto answers = [](std::vector<double> values) {
+            return Answers{{arrayOf({4, 2}, std::move(values))}, {{{4}, std::vector<int32_t>{1, 1, 1, 0}}}};
+        };
+        AnswerMeter meter({AnswerKind::Probabilities});
+        // They agree, differ in a near tie, differ clearly, and are masked.
+        meter.add(answers({0.9, 0.1, 0.49, 0.51, 0.2, 0.8, 0, 1}), answers({0.9, 0.1, 0.51, 0.49, 0.8, 0.2, 1, 0}));
+        const AnswerDivergence result = meter.result();
+        QCOMPARE(result.answers, 3);
+        VERIFY_NEAR(result.agreement.value_or(0), 1.0 / 3, 1e-12);
+        VERIFY_NEAR(result.clearChanges, 1.0 / 3, 1e-12);
+        VERIFY_NEAR(result.kl.value_or(0), (0.02 * std::log(51.0 / 49) + 0.6 * std::log(4)) / 3, 1e-12);
+        VERIFY_NEAR(result.probabilityMoved, 0.62 / 3, 1e-12);
+    }
+
+    void theTrivialPredictorIsTheBestConstant() {
+        const auto backend = makeCpuBackend();
+        Arena arena(*backend);
+        const auto score = [&](const ClassConfig& loss, const TargetBatch& batch) {
+            return scoreTrivialPredictor({"y", lossFunction(loss)}, {&batch, 1}, Framework::Keras, arena);
+        };
+        const TargetBatch values{arrayOf({5, 1}, {0, 1, 2, 3, 14}), {}, {}, {1}};
+        VERIFY_NEAR(score({"MeanSquaredError"}, values).loss, 26, 1e-5);
+        VERIFY_NEAR(score({"MeanAbsoluteError"}, values).loss, 3.2, 1e-5);
+        const double entropy = -0.75 * std::log(0.75) - 0.25 * std::log(0.25);
+        for (const bool fromLogits : {false, true}) {
+            const ClassConfig loss{"SparseCategoricalCrossentropy", {{"from_logits", fromLogits}}};
+            const math::RowScore plain = score(loss, {arrayOf({4}, {1, 1, 2, 1}), {}, {}, {3}});
+            VERIFY_NEAR(plain.loss, entropy, 1e-5);
+            QCOMPARE(plain.accuracy, 0.75);
+            const Array mask{{2, 3}, std::vector<int32_t>{1, 1, 1, 1, 0, 0}};
+            VERIFY_NEAR(score(loss, {arrayOf({2, 3}, {1, 1, 2, 1, 0, 0}), {}, mask, {3, 3}}).loss, entropy, 1e-5);
+        }
+    }
+};
+
+REGISTER_TEST_CLASS(SilentHarmTest)
+#include "silent_harm_test.moc"
