@@ -167,9 +167,9 @@ std::optional<Cause> findWorstLayer(const ProbeRecord& probe) {
 }
 
 EventRecord harmEvent(const Cause& cause, int64_t step) {
-    return EventRecord::about(
-        cause, EventType::Finding, step,
-        step == 0 ? fmt::format("Here {}.", cause.message) : fmt::format("At step {}, {}.", step, cause.message));
+    return EventRecord::about(cause, EventType::Finding, step,
+                              step == 0 ? fmt::format("As it stands, {}.", cause.message)
+                                        : fmt::format("At step {}, {}.", step, cause.message));
 }
 
 }  // namespace mantissa

@@ -71,7 +71,7 @@ Explanation explain(const RunLog& run, std::optional<int64_t> step, std::optiona
     for (const EventRecord& event : run.events) {
         if (event.isSkip()) {
             skips.push_back(event);
-        } else if (event.finding && explanation.verdict.safety != Safety::Safe && !isListed(event)) {
+        } else if (event.finding && !isListed(event)) {
             explanation.findings.push_back(event);
         }
     }

@@ -211,6 +211,7 @@ std::vector<Cause> Assessor::findCauses(size_t variant, const BatchSource& rows)
     };
     const Batch fixed = rows.validation(0);
     append(causes, findMergedInputs(trainer.runner(), fixed));
+    append(causes, findMergedInputs(trainer.runner(), source_.training(next)));  // Validation rows may be sorted.
     for (int64_t step = next; step < next + kProbedBatches; ++step)
         addProbe(trainer.probe(source_.training(step), step));
     addProbe(probeInference(trainer.runner(), fixed));

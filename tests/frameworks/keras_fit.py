@@ -23,6 +23,7 @@ from keras_losses import BATCH, STEPS, TRAINING_ROWS, VALIDATION_ROWS, KerasLoss
 Arrays = dict[str, np.ndarray]  # x, y and perhaps sample_weight: the training rows, and then the validation rows.
 NOISE = 0.2  # In a teacher's scores, as a share of their deviation.
 CLEAR_GAIN = 0.1  # A problem is kept if float32 ends so far below the constant's loss, as a share of that loss.
+NEAR_RATE_FACTORS = 1, 0.3, 0.1, 0.03  # The drawn rates are made to move weights far in four steps.
 RATE_FACTORS = 100, 10, 1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10, 1e-13  # SGD on inputs of 1e6 needs the last.
 
 
@@ -150,8 +151,8 @@ def set_start(model: keras.Model, head: list[np.ndarray], rate: float) -> None:
 def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random: np.random.Generator) -> Problem:
     """Takes the first problem that float32 clearly learns, or else the best. No run under the policy has a say.
 
-    The model is first tried as it was drawn. Failing that, it is fine-tuned as its owner would: from a last layer that
-    suits the scales of the data and is partly right, at the best of a range of learning rates.
+    Each is trained as its owner would, at the best of a few learning rates. The model is first tried from the weights
+    that were drawn. Failing that, it is fine-tuned from a last layer that suits the data's scales and is partly right.
     """
     features, mask = last_features(twin, drawn.arrays["x"])
     start = [(each, np.array(each)) for each in (*twin.variables, *twin.optimizer.variables)]
@@ -179,8 +180,8 @@ def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random:
     head = calibrated_head(features, drawn_head[0], unit, drawn.model.layers[-1].variable_dtype)
     problems = []
     for attempt in (
-        ("a new last layer", new, drawn_head, (1,)),
-        ("its own standardized outputs", features @ drawn_head[0], drawn_head, (1,)),
+        ("a new last layer", new, drawn_head, NEAR_RATE_FACTORS),
+        ("its own standardized outputs", features @ drawn_head[0], drawn_head, NEAR_RATE_FACTORS),
         ("a change to its calibrated outputs", standardized(features @ head[0]) + 0.7 * new, head, RATE_FACTORS),
     ):
         problems.append(tuned(*attempt))

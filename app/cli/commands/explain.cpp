@@ -100,6 +100,9 @@ void printExplanationText(const RunLog& run, const Explanation& explanation) {
     std::cout << explanation.verdict.message << '\n';
     if (const std::string divergence = describeDivergence(evidenceOf(run)); !divergence.empty())
         std::cout << divergence << '\n';
+    const bool hasMore = explanation.cause || !explanation.findings.empty();
+    if (explanation.verdict.safety == Safety::Safe && explanation.verdict.findings.empty() && hasMore)
+        std::cout << "What follows did no harm to this run.\n";
     if (explanation.cause) printEvent(*explanation.cause, true);
     if (const std::string fix = suggestedFix(run, explanation); !fix.empty())
         std::cout << "To widen what overflows, replay the batch and carry on: " << fix << '\n';

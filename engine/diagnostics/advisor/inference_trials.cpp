@@ -58,9 +58,16 @@ public:
         Evidence& evidence = trial.evidence;
         AnswerMeter meter(kinds_);
         std::vector<Cause> causes;
+        Batch worst = first_;
+        double worstError = 0;
         data_.forEachBatch([&](const Batch& batch) {
             const Answers own = Answers::of(runner, Mode::Evaluate, batch, kAllValues);
-            meter.add(own, Answers::of(float32_, Mode::Evaluate, batch, kAllValues));
+            const Answers baseline = Answers::of(float32_, Mode::Evaluate, batch, kAllValues);
+            meter.add(own, baseline);
+            ErrorMeter error;
+            for (size_t i = 0; i < kinds_.size(); ++i) error.add(own.predictions[i], baseline.predictions[i]);
+            if (!(error.error() <= worstError) && batch.rows == first_.rows)
+                std::tie(worst, worstError) = std::pair(batch, error.error());
             evidence.steps += batch.rows;
             if (meter.result().notFinite == 0) return evidence.steps < rows_ && !mustStop();
             if (std::optional<Cause> cause = findCauseInValidation(runner, batch)) causes.push_back(std::move(*cause));
@@ -69,10 +76,10 @@ public:
         evidence.onSameWeights = meter.result();
         evidence.twinFailed = meter.baselineFailed() && evidence.onSameWeights->notFinite == 0;
         evidence.isComplete = coversAll();
-        const ProbeResult probed = probeInference(runner, first_);
+        const ProbeResult probed = probeInference(runner, worst);
         trial.addProbe(probed.record);
         if (causes.empty() && judge(evidence).safety != Safety::Safe) {
-            causes = findMergedInputs(runner, first_);
+            causes = findMergedInputs(runner, worst);
             for (const std::vector<Cause>& more : {probed.findings, findHarmInProbe(probed)})
                 causes.insert(causes.end(), more.begin(), more.end());
         }

@@ -63,6 +63,14 @@ bool isAboutToOverflow(const Evidence& run) {
     });
 }
 
+/// What stops a layer from learning does harm only as far as float32 goes on learning. So a run that has missed much of
+/// the little progress that there was would be harmed if it were longer.
+bool mayFallFurtherBehind(const Evidence& run) {
+    constexpr double kMissedProgress = 0.25;
+    if (!run.isComplete || !run.scores || !run.scores->trainingGap) return true;
+    return *run.scores->trainingGap > kMissedProgress * std::abs(run.twinProgress);
+}
+
 /// What one run, without any other seed, says of its policy's harm.
 struct SingleEstimate {
     double harm, standardError;
@@ -187,7 +195,6 @@ public:
     /// Whether results that show no harm still leave the finding unanswered.
     bool isOpen(const EventRecord& event) const {
         using enum FindingKind;
-        constexpr double kTellingProgress = 5;   // In tolerances.
         constexpr double kRuinousUpdate = 1000;  // In usual updates.
         const FindingKind kind = kindOf(event);
         // A gradient that overflows costs its step and no more, and the results show what that did.
@@ -198,10 +205,7 @@ public:
         if (isForecast(kind)) return any([&](const Evidence& run) { return stepAhead(event, run).has_value(); });
         if (kind == LowHeadroom) return runs_.size() < kSeedsForSpread && !runs_.front().isInference;
         if (kind != LostUpdates && kind != GradientUnderflow) return false;
-        // What stops a layer from learning shows only as far as float32 has gone on learning.
-        const double allowed = verdict_.loss.value_or(PairedFigure{}).allowed;
-        return any(
-            [&](const Evidence& run) { return !run.isComplete || run.twinProgress < kTellingProgress * allowed; });
+        return any(mayFallFurtherBehind);
     }
 
 private:

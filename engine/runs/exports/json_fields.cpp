@@ -29,7 +29,6 @@ JsonFields stepFields(const StepRecord& step) {
     if (step.twinLoss) fields.emplace_back("twin_loss", *step.twinLoss);
     if (step.divergence) fields.emplace_back("divergence", *step.divergence);
     if (step.lostUpdates) fields.emplace_back("lost_updates", *step.lostUpdates);
-    if (step.drift) fields.emplace_back("drift", *step.drift);
     if (step.agreement) fields.emplace_back("agreement", *step.agreement);
     if (step.answerError) fields.emplace_back(step.agreement ? "kl" : "relative_error", *step.answerError);
     return fields;

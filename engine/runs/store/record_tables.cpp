@@ -211,11 +211,11 @@ std::vector<std::string> RecordTables::metricNames() {
 
 std::vector<std::string> RecordTables::optionalStepFields() {
     sqlite::Statement row = database_.prepare(
-        "SELECT count(lost_updates), count(drift), count(agreement), count(agreement),"
+        "SELECT count(lost_updates), count(agreement), count(agreement),"
         " count(answer_error) - count(agreement) FROM steps WHERE run = ?");
     row.with(run_).next();
     std::vector<std::string> names;
-    for (int column = 0; const char* name : {"lost_updates", "drift", "agreement", "kl", "relative_error"}) {
+    for (int column = 0; const char* name : {"lost_updates", "agreement", "kl", "relative_error"}) {
         if (row.integer(column++) > 0) names.emplace_back(name);
     }
     return names;

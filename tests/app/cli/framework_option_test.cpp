@@ -40,7 +40,7 @@ private Q_SLOTS:
         for (const char* command : {"check small.mantissa", "train small.mantissa --steps 2", "explain 1", "compare 1",
                                     "predict small.mantissa --data data.npz --out y.npz"}) {
             VERIFY_RUNS(command);
-            VERIFY_CONTAINS(output_, "The framework is ideal, which speaks for neither Keras nor PyTorch.");
+            VERIFY_CONTAINS(output_, "ideal, which speaks for neither Keras nor PyTorch");
         }
     }
 
@@ -92,7 +92,7 @@ private Q_SLOTS:
         VERIFY_RUNS("train small.mantissa --steps 2 --variant fp32");
         VERIFY_RUNS("train small.mantissa --steps 2 --framework keras --no-twin");
         VERIFY_RUNS("compare 1 2");
-        VERIFY_CONTAINS(output_, "bf16 (keras) has no finished float32 run");
+        VERIFY_CONTAINS(output_, "Inconclusive in Keras: there is no float32 run to judge it by");
     }
 
     void anExportSaysIfItWasNotJudgedUnderItsFramework() {

@@ -2,6 +2,7 @@
 
 #include "engine/io/array_files.h"
 #include "engine/io/project/project_file.h"
+#include "engine/runs/store/sqlite.h"
 #include "tests/support/assertions.h"
 #include "tests/support/harmed_models.h"
 #include "tests/support/models.h"

@@ -97,7 +97,8 @@ private Q_SLOTS:
             QCOMPARE(keptLayersOf(advice), layers);
             QVERIFY(advice.asked.value_or(Verdict{}).safety == Safety::Unsafe &&
                     advice.steps == problem.project.training.steps);
-            QCOMPARE(safetyOfTraining(problem, advice), Safety::Safe);
+            QCOMPARE(advice.advised.value_or(Verdict{}).safety, Safety::Safe);
+            QVERIFY(safetyOfTraining(problem, advice) != Safety::Unsafe);
             QCOMPARE(adviceFor(problem).summary, advice.summary);
         }
         VERIFY_CONTAINS(adviceFor(mergedIds()).summary.c_str(), "as it is safe under the framework ideal");

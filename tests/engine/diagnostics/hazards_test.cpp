@@ -86,11 +86,8 @@ private Q_SLOTS:
             s.regressOn({0, 300});
             s.variant.policies.global = kMixedBfloat16;
         });
-        add("narrow-regression", "near 1,500, predictions move in steps of 1",
-            [](Scene& s) { s.regressOn({.lowest = 0, .highest = 1500, .allIntegers = false}); });
-        add("narrow-softmax", "final softmax", [](Scene& s) {
-            s.graph.findLayer("out")->config["activation"] = "softmax";
-            s.training.losses[0].loss.config.clear();
+        add("narrow-regression", "near 1,500, predictions move in steps of 1", [](Scene& s) {
+            s.regressOn({.lowest = 1490, .highest = 1500, .mean = 1495, .deviation = 2, .allIntegers = false});
         });
         add("logits", "gives raw scores", [](Scene& s) { s.training.losses[0].loss.config.clear(); });
         add("narrow-loss", "has the dtype bfloat16", [](Scene& s) {
@@ -120,6 +117,26 @@ private Q_SLOTS:
         VERIFY_CONTAINS(QString::fromStdString(hazard.message), words);
         hazard.fix({scene.variant, scene.training, scene.standardize});
         QCOMPARE(scene.serious(), "");
+    }
+
+    void whatTheDataShowsToBeHarmlessIsOnlyANote() {
+        const auto isNoted = [](const Scene& scene, HazardKind kind) {
+            return scene.serious().empty() && std::ranges::count(scene.hazards(), kind, &Hazard::kind) == 1;
+        };
+        Scene softmax;
+        softmax.graph.findLayer("out")->config["activation"] = "softmax";
+        softmax.training.losses[0].loss.config.clear();
+        QVERIFY(isNoted(softmax, HazardKind::NarrowSoftmax));
+        Scene counts;
+        counts.regressOn({.lowest = 0, .highest = 5000, .mean = 2000, .deviation = 900});
+        QVERIFY(isNoted(counts, HazardKind::NarrowRegression));
+
+        Scene columns;
+        columns.data.inputs["x"] = {
+            .lowest = 0, .highest = 30000, .allIntegers = false, .integerFeatures = {{30000, 1100}}};
+        QCOMPARE(columns.serious(), "");
+        columns.data.inputs["x"].integerFeatures.emplace_back(20260, 30);
+        QCOMPARE(columns.serious(), "input-integers");
     }
 
     void diceOnRawScoresIsFound() {

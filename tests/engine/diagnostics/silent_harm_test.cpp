@@ -58,8 +58,8 @@ private Q_SLOTS:
 
     void otherHarmIsPutDownToTheLayerThatAddsTheMostError() {
         ToyProblem problem = healthyRegression("mixed_bfloat16");
-        problem.project.variants[0].policies.overrides["hidden"] = Policy::parse("mixed_e8m1");
-        QCOMPARE(headlineOf(verdictAfterTraining(problem)), "unsafe: rounding-error in hidden");
+        problem.project.variants[0].policies.overrides["out"] = Policy::parse("mixed_e8m1");
+        QCOMPARE(headlineOf(verdictAfterTraining(problem)), "unsafe: rounding-error in out");
     }
 
     void theWeightsAveragesAreWhatIsJudged() {
@@ -118,11 +118,11 @@ private Q_SLOTS:
     void aPowerOfTheStepIsForecastInBothDirections() {
         for (const int power : {2, -2}) {
             RangeForecaster ranges;
-            for (const int exponent : {6, 7, 8, 9}) {
-                const int level = power * exponent - 4;
+            for (const auto& [step, halfDoublings] : {std::pair{256, 16}, {362, 17}, {512, 18}}) {
+                const int level = power * halfDoublings / 2 - 4;
                 LayerStatistics layer{"dense", kMixedFloat16};
                 layer.outputs = {.lowest = level, .counts = {100}, .largest = std::exp2(level + 1)};
-                ranges.add({int64_t{1} << exponent, 1, {layer}}, true);
+                ranges.add({step, 1, {layer}}, true);
             }
             const std::optional<EventRecord>& forecast = power > 0 ? ranges.overflow : ranges.vanishing;
             // The largest is 2^15 at step 512, and so 2^16 at 724. Or the typical is 2^-21.1 there, and 2^-24 at 1,399.

@@ -60,7 +60,7 @@ private Q_SLOTS:
         const Verdict verdict = judge(run);
         QVERIFY(verdict.safety == Safety::Safe && verdict.difference == Difference::NoDifferent);
         VERIFY_CONTAINS(verdict.message.c_str(), "Safe in Keras: after 1000 steps, the validation loss is 0.4% above");
-        QCOMPARE(judge(run, 0.001).safety, Safety::Unsafe);
+        QCOMPARE(judge(run, 0.001).safety, Safety::Inconclusive);
         run.framework = Framework::Ideal;
         VERIFY_CONTAINS(judge(run).message.c_str(), "speaks for neither Keras nor PyTorch");
     }
@@ -126,16 +126,18 @@ private Q_SLOTS:
 
     void aRunThatShowsNoHarmSettlesSomeFindingsAndNotOthers() {
         using enum FindingKind;
-        for (const FindingKind kind : {LostUpdates, SilentOverflow, FallingScale, BackwardOverflow, RoundingError}) {
+        Evidence stalling = withFinding(runWith(0.5), LostUpdates, "dense");
+        if (stalling.scores) stalling.scores->trainingGap = 0.003;
+        QCOMPARE(judge(stalling).safety, Safety::Safe);
+        stalling.twinProgress = 0.005;
+        QCOMPARE(judge(stalling).reason, Verdict::Reason::OpenFinding);
+        for (const FindingKind kind : {SilentOverflow, FallingScale, BackwardOverflow, RoundingError}) {
             const Verdict verdict = judge(withFinding(runWith(0.5), kind, "dense"));
             QVERIFY(verdict.safety == Safety::Safe && verdict.findings.empty());
         }
         for (const FindingKind kind : {ForwardOverflow, LowHeadroom, BackendFault, SlotUnderflow})
             QCOMPARE(judge(withFinding(runWith(0.5), kind, "dense", 6e4)).reason, Verdict::Reason::OpenFinding);
         QCOMPARE(judge(std::vector(3, withFinding(runWith(0.5), LowHeadroom, "dense"))).safety, Safety::Safe);
-        Evidence tooShort = withFinding(runWith(0.5), LostUpdates, "dense");
-        tooShort.twinProgress = 0.01;
-        QCOMPARE(judge(tooShort).reason, Verdict::Reason::OpenFinding);
     }
 
     void theGravestFindingComesFirstAndGivesTheNextStep() {

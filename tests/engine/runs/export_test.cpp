@@ -59,8 +59,8 @@ private Q_SLOTS:
     void theReportHoldsEverythingAndNamesStayText() {
         const QString page = exported({"--format", "html"});
         for (const char* part :
-             {"One seed cannot tell", "Divergence from float32", "Loss scale", "How they differ", "layer_policies.norm",
-              "The scale found its ceiling", "oneDNN", "mantissa train 'my small.mantissa'"})
+             {"under the framework ideal", "Divergence from float32", "Loss scale", "How they differ",
+              "layer_policies.norm", "The scale found its ceiling", "oneDNN", "mantissa train 'my small.mantissa'"})
             VERIFY_CONTAINS(page, part);
         QVERIFY(!page.contains("<script") && !page.contains("<img") &&
                 !page.contains(QRegularExpression("(href=|url\\()'?http")));

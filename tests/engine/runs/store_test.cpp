@@ -195,7 +195,7 @@ private Q_SLOTS:
                             {0, EventRecord::about(cause, EventType::Skip, 2, "Any words at all.")}});
         const Explanation explanation = explain(store.load(id));
         QCOMPARE(explanation.cause.value_or(EventRecord{}).step, 2);
-        QVERIFY(explanation.findings.size() == 1 && explanation.findings[0].type == EventType::TwinFailure);
+        QVERIFY(explanation.findings.size() == 1 && explanation.verdict.reason == Verdict::Reason::Float32Fails);
     }
 
     void aMetricKeepsItsKindAndOutput() {
