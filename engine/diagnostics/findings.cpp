@@ -91,8 +91,8 @@ FindingText textFor(FindingKind kind) {
                     "operands in this layer, or scales for each block."};
         case StalledState:
             return {"A moving average has stopped",
-                    "Each step would move it by less than half the gap to its neighbour. Use a mixed policy, which "
-                    "keeps it in float32."};
+                    "Its format is too coarse for the small part that each step adds. Use a mixed policy, which keeps "
+                    "it in float32."};
         case FrequentSkips:
             return {"Many steps are skipped",
                     "Each skip that lowers the scale costs a batch. Start the scale lower, or let it grow less often."};

@@ -74,9 +74,9 @@ std::vector<EventRecord> addCauses(EvidenceLog& log, std::vector<Cause> causes, 
         const bool isRanked = isGeneral(cause) && cause.pass == StepPass::Forward;
         return std::pair(isGeneral(cause), isRanked ? -cause.finding.value.value_or(0) : 0);
     });
-    const std::vector<EventRecord>& known = log.gathered.findings;
     std::vector<EventRecord> events;
     for (const Cause& cause : causes) {
+        const std::vector<EventRecord> known = log.snapshot().findings;
         const auto isAsTelling = [&](const EventRecord& event) {
             const FindingKind kind = event.finding.value_or(Finding{}).kind;
             return isGeneral(cause) ? gravityRankOf(kind) < gravityRankOf(cause.finding.kind)
@@ -91,6 +91,28 @@ std::vector<EventRecord> addCauses(EvidenceLog& log, std::vector<Cause> causes, 
         if (isGeneral(cause)) break;
     }
     return events;
+}
+
+/// Blames narrow weight averages for harm that the weights themselves did not show while they trained. Such an average
+/// may stall, or shrink because its momentum and the rest do not add up to 1 once they are rounded.
+std::optional<Cause> findSpoiltAverages(LiveRun& run, Trainer& twin) {
+    Runner& runner = run.trainer->runner();
+    const Scores scores = run.evidence.snapshot().scores.value_or(Scores{});
+    if (!runner.task().optimizer.averaging.isOn || run.hasRestoredBest || !scores.trainingGap ||
+        !(scores.loss - scores.twinLoss.value_or(NAN) > 2 * *scores.trainingGap))
+        return std::nullopt;
+    std::optional<Cause> worst;
+    for (const auto& [layer, divergence] : run.divergence.byLayer(runner, twin.runner())) {
+        const Format format = runner.layerPolicies().at(layer).slotFormat();
+        if (format.holds(kFloat32) || (worst && worst->finding.value >= divergence)) continue;
+        worst = Cause{layer,
+                      StepPass::Update,
+                      fmt::format("the weights' averages do worse than the weights did, and those of {} are {} from "
+                                  "float32's, as {} is too coarse for their momentum",
+                                  layer, describePercent(divergence), format.name()),
+                      {FindingKind::StalledState, "its average", divergence, format}};
+    }
+    return worst;
 }
 
 void append(std::vector<Cause>& causes, std::vector<Cause> more) {
@@ -220,6 +242,7 @@ std::vector<Cause> Assessor::findCauses(size_t variant, const BatchSource& rows)
         for (int64_t step = next; step < next + kStepsForStalls; ++step) batches.push_back(source_.training(step));
         append(causes, findStalledState(trainer, batches, run.totals.steps, arena_));
     }
+    if (std::optional<Cause> cause = findSpoiltAverages(run, *group_.twin.trainer)) causes.push_back(std::move(*cause));
     return causes;
 }
 
@@ -241,6 +264,7 @@ std::vector<EventRecord> Assessor::assess(size_t variant, bool mayProbe) {
         if (!isHeldOut) trivial_.reset();  // Another variant may have ended sooner, and been scored on other rows.
         const Validated twin = validateAveraged(*group_.twin.trainer, rows),
                         own = validateOn(trainer, rows, RunControl());
+        run.evidence.recentScores.clear();  // Those were of other weights.
         addValidation(variant, step, own, twin);
         if (own.details.cause) causes.push_back(*own.details.cause);
     }

@@ -23,6 +23,10 @@ std::string_view measureFor(FindingKind kind) {
         case FindingKind::GradientUnderflow: return "gradients_flushed";
         case FindingKind::ValueUnderflow: return "output_error";
         case FindingKind::LostUpdates: return "lost_updates";
+        case FindingKind::OverflowAhead: return "headroom";
+        case FindingKind::MergedInputs:
+        case FindingKind::SharedOffset:
+        case FindingKind::RoundingError: return "added_error";
         default: return "";
     }
 }

@@ -214,15 +214,20 @@ private:
         return std::ranges::any_of(runs_, holds);
     }
 
-    /// A known mechanism makes chance the less likely explanation, so then a smaller margin over it is enough.
+    /// A known mechanism makes chance the less likely explanation, and so does a loss that has doubled. Then a smaller
+    /// margin over chance is enough.
     bool isHarm(const std::optional<PairedFigure>& figure) const {
         if (!figure || !figure->harm || !(figure->harm->estimate > figure->allowed) || !looksHarmed(verdict_))
             return false;
         const bool hasMechanism = std::ranges::any_of(verdict_.findings, [](const EventRecord& event) {
             return gravityRankOf(kindOf(event)) < gravityRankOf(FindingKind::FrequentSkips);
         });
+        constexpr double kGrossTolerances = 50, kSmallerMargin = 1.5;
+        const bool isGross =
+            figure->harm->estimate > std::max(kGrossTolerances * figure->allowed, std::abs(figure->twin));
         return figure->harm->low > 0 ||
-               (hasMechanism && figure->harm->estimate > figure->allowed + 1.5 * figure->harm->standardError);
+               ((hasMechanism || isGross) &&
+                figure->harm->estimate > figure->allowed + kSmallerMargin * figure->harm->standardError);
     }
 
     /// Harm that varies a hundredfold between seeds has a wide interval, though each seed shows it.

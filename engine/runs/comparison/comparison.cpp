@@ -122,6 +122,9 @@ void judgeGroup(SeedGroup& group, const SeedGroup* baseline, const std::vector<C
                                 : difference == Difference::NoDifferent ? "is no different from"
                                                                         : "is " + kDifferences.of(difference) + " than",
                                 verdict.message);
+    if (group.gap && group.runs.size() > 1)
+        group.message += fmt::format(" The gap in {} is {:+.2g} (95% interval {:+.2g} to {:+.2g}).", group.metric,
+                                     group.gap->estimate, group.gap->low, group.gap->high);
 }
 
 /// Chooses the group's metric, and fills in its scores. Failed runs get no score, so they do not affect the choice.

@@ -81,13 +81,12 @@ std::string statusOf(const Comparison& comparison, const SeedGroup& group) {
 
 TextTable resultsTable(const Comparison& comparison) {
     const std::vector<std::string> metrics = metricNames(comparison);
-    TextTable table{{"Variant", "Seeds", "Safety", "Verdict"}};
+    TextTable table{{"Variant", "Seeds", "Verdict", "Safety"}};
     table[0].insert(table[0].end(), metrics.begin(), metrics.end());
     table[0].insert(table[0].end(), {"Divergence", "Skips", "Step time", "Memory", "Status", "Runs"});
     for (const SeedGroup& group : comparison.groups) {
-        std::vector<std::string> row{group.name, std::to_string(group.runs.size()),
-                                     group.verdict ? kSafeties.of(group.verdict->safety) : kNone,
-                                     kDifferences.of(group.difference())};
+        std::vector<std::string> row{group.name, std::to_string(group.runs.size()), kDifferences.of(group.difference()),
+                                     group.verdict ? kSafeties.of(group.verdict->safety) : kNone};
         for (const std::string& metric : metrics) row.push_back(meanAndSpread(valuesOf(comparison, group, metric)));
         std::vector<std::string> ids;
         ids.reserve(group.runs.size());

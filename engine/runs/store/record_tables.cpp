@@ -155,7 +155,7 @@ std::vector<EventRecord> RecordTables::readEvents(int64_t first, int64_t last, b
         const std::optional<FindingKind> kind = kFindingKinds.find(row.string(4));
         if (!kind) return;
         event.finding = {*kind, row.string(5), row.optionalReal(6),
-                         row.string(7).empty() ? std::nullopt : std::optional(Format::parse(row.string(7))),
+                         row.string(7).empty() ? std::nullopt : std::optional(formatFromName(row.string(7))),
                          row.isNull(8) ? std::nullopt : std::optional(row.integer(8))};
     };
     row.with(run_, first, last, onlyChanges, kEventTypes.of(EventType::Change), kEventTypes.of(EventType::Fix));

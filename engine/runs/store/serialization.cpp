@@ -204,8 +204,10 @@ public:
             item = cursor ? kFrameworks.parse(cursor.string()) : Framework::Ideal;  // Store format 4 names none.
         } else if constexpr (std::is_enum_v<T>) {
             item = namesOf<T>().parse(cursor.string());
-        } else if constexpr (kIsOneOf<T, Policy, Format>) {
-            item = T::parse(cursor.string());
+        } else if constexpr (kIsOneOf<T, Policy>) {
+            item = Policy::parse(cursor.string());
+        } else if constexpr (kIsOneOf<T, Format>) {
+            item = formatFromName(cursor.string());
         } else if constexpr (kIsOneOf<T, Metric>) {
             item = Metric::named(cursor["name"].string());
             item.value = read<double>(cursor["value"]);
@@ -299,6 +301,14 @@ std::string toJson(const Change& change) {
 
 Change changeFromJson(const std::string& json) {
     return deserialize<Change>(json);
+}
+
+Format formatFromName(std::string_view name) {
+    constexpr std::string_view kFinite = "fn";
+    if (!name.starts_with('e') || !name.ends_with(kFinite)) return Format::parse(name);
+    Format format = Format::parse(name.substr(0, name.size() - kFinite.size()));
+    format.top = Format::Top::Numbers;
+    return format;
 }
 
 std::string toJson(const Evidence& evidence) {

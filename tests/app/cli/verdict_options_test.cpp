@@ -1,4 +1,5 @@
 #include <QTest>
+#include <ranges>
 
 #include "engine/io/array_files.h"
 #include "engine/io/project/project_file.h"
@@ -69,6 +70,17 @@ private Q_SLOTS:
             QVERIFY2(run(QString(command) + " --fail-on unsafe") == 3, command);
         VERIFY_REFUSED("train healthy.mantissa --fail-on safe", "must be unsafe or inconclusive");
         VERIFY_REFUSED("compare 1 --tolerance 5", "a share from 0 to 1");
+    }
+
+    void theEvidenceOfEveryPolicyComesBackFromTheStore() {
+        for (const Policy& policy : std::views::join(commonPolicies())) {
+            QVERIFY(run(("train harmed.mantissa --steps 70 --json --policy " + policy.name()).c_str()) <= 1);
+            const Config trained = lastLine();
+            QCOMPARE(run("runs --json"), 0);
+            QVERIFY(lastLine().at("message") == trained.at("message") &&
+                    lastLine().at("findings") == trained.at("findings"));
+            QCOMPARE(run("explain last"), 0);
+        }
     }
 
     void theToleranceStaysWithARunAndCanBeReplaced() {

@@ -1,5 +1,6 @@
 // Tests the probes, event explanations and overflow fixes on the Train page, and the Compare and Advise pages.
 
+#include <QDoubleSpinBox>
 #include <QTextDocumentFragment>
 
 #include "engine/io/project/project_file.h"
@@ -255,20 +256,41 @@ private Q_SLOTS:
         click("untickRuns");
         QVERIFY(!find("exportCompared")->isEnabled());
         list->item(0)->setCheckState(Qt::Checked);
-        QTRY_VERIFY(label("verdicts").contains("One seed cannot tell"));
+        QTRY_VERIFY(label("verdicts").contains("tolerance of 2%"));
+        find<QDoubleSpinBox>("comparedTolerance")->setValue(1);
+        QTRY_VERIFY(label("verdicts").contains("tolerance of 1%"));
     }
 
     void adviceBecomesAVariant() {
         openOverflowing();
         click("advisePage");
         doubleClick("advise");
-        QTRY_VERIFY_WITH_TIMEOUT(label("advice").startsWith("Keep 2 of 4 layers"), 60'000);
+        QTRY_VERIFY_WITH_TIMEOUT(label("advice").contains("Keep up, norm in float32."), 60'000);
         QCOMPARE(cell("evidence", 1, 0), "norm");
         QVERIFY(find("trials")->isVisible());
         click("keepAdvice");
         QCOMPARE(project().variants.front().name, "mixed_float16 advised");
         window_->document().history().undo();
         QCOMPARE(project().variants.size(), 3U);
+    }
+
+    void aRunEndsWithItsVerdictAndAYardstick() {
+        openOverflowing();
+        QVERIFY(!find("verdict")->isVisible());
+        runToTheEnd();
+        QTRY_VERIFY(find("verdict")->isVisible());
+        VERIFY_CONTAINS(label("verdict"), "Unsafe</b> under the framework ideal");
+        VERIFY_CONTAINS(label("verdict"), "Keep up in float32.");
+        QVERIFY(find<StepPlot>("divergence")->pointCount(runs().size()) > 0);
+    }
+
+    void adviceCanBeAboutInference() {
+        openOverflowing();
+        click("advisePage");
+        find<QComboBox>("advisedSubject")->setCurrentIndex(1);
+        click("advise");
+        QTRY_VERIFY_WITH_TIMEOUT(label("advice").contains("safe for inference"), 60'000);
+        QCOMPARE(cell("evidence", 0, 0), "up");
     }
 
     void adviceWaitsItsTurnAndCanBeCancelled() {
