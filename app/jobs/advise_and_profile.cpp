@@ -4,6 +4,7 @@
 #include <tuple>
 #include "app/jobs/training_job.h"
 #include "engine/data/inference_rows.h"
+#include "engine/project/proposed_losses.h"
 
 namespace mantissa {
 
@@ -38,6 +39,9 @@ Advice adviseProject(Project project, const AdviceQuestion& question, const Back
         const InferenceRows rows = openForInference(project, cancelled);
         const InferenceData data = inferenceDataOf(project, rows, cancelled);
         if (rows.graph) project.graph = *rows.graph;
+        // A loss that was only guessed, for a model that came without one, must not make coordinates pass for classes.
+        if (std::ranges::count(project.notes, describeProposal(project.training.losses)) > 0)
+            project.training.losses.clear();
         const auto turn = acquireJobLock(cancelled);
         return adviseOnInference(request, data, *makeBackend(backend));
     }

@@ -101,8 +101,7 @@ FindingText textFor(FindingKind kind) {
                     "Of all the layers, this one adds the most to the distance from float32 on the same weights. Widen "
                     "it first."};
         case BackendFault:
-            return {"A back end's own fault",
-                    "The run does not copy it, so its result does not cover that back end. Use a mixed policy."};
+            return {"A back end's own fault", "The run does not copy it, so its result does not cover that back end."};
         case AttentionScores:
             return {"Elsewhere: attention scores",
                     "The framework ideal keeps scores in float32. One that stores them in the compute format, as Keras "
@@ -144,6 +143,7 @@ std::string adviceOn(const Finding& finding) {
 std::string remedyFor(const Finding& finding, const std::string& layer) {
     using enum FindingKind;
     if (finding.kind == BadData) return "Correct that row, or leave it out.";
+    if (finding.kind == BackendFault && layer.empty()) return "Use another optimizer, or another back end.";
     if (finding.kind == FrequentSkips) return "Start the loss scale lower, or let it grow less often.";
     if (finding.kind == LostUpdates || finding.kind == SlotUnderflow || finding.kind == StalledState ||
         finding.kind == BackendFault || (finding.kind == UpdateOverflow && finding.wideningMayCure()))
@@ -153,6 +153,7 @@ std::string remedyFor(const Finding& finding, const std::string& layer) {
     if (finding.kind == GradientUnderflow || finding.kind == BackwardOverflow)
         return fmt::format("Scale the loss dynamically, or keep {} in float32.", layer);
     if (finding.kind == Outlier) return fmt::format("Give {} 16-bit operands.", layer);
+    if (finding.format && finding.format->bits() < kFloat16.bits()) return fmt::format("Give {} 16 bits.", layer);
     return fmt::format("Keep {} in float32.", layer);
 }
 

@@ -35,7 +35,7 @@ std::optional<Cause> findSlotUnderflow(const Runner& runner) {
     return std::nullopt;
 }
 
-std::optional<Cause> findBackendFault(const Runner& runner) {
+std::optional<Cause> findAdamFault(const Runner& runner) {
     const char* const backend = rulesOf(runner.policies().framework).updates.adamFollowsFirstVariableOn;
     const OptimizerRule& rule = runner.task().optimizer;
     const auto first = std::ranges::find_if(runner.variables(), &Variable::trainable);
@@ -54,11 +54,25 @@ std::optional<Cause> findBackendFault(const Runner& runner) {
         {FindingKind::BackendFault, "its variables", std::nullopt, format}};
 }
 
+std::optional<Cause> findNadamFault(const Runner& runner) {
+    const char* const backend = rulesOf(runner.policies().framework).updates.nadamStallsUnderScalingOn;
+    if (backend == nullptr || runner.task().optimizer.kind != OptimizerKind::Nadam || !runner.scalesDynamically())
+        return std::nullopt;
+    return Cause{
+        "",
+        StepPass::Update,
+        fmt::format("on the {} back end Nadam would take larger steps than it does here, as loss scaling stops its "
+                    "bias correction",
+                    backend),
+        {FindingKind::BackendFault, "its slots"}};
+}
+
 }  // namespace
 
 std::vector<Cause> findOptimizerRisks(const Runner& runner) {
     std::vector<Cause> risks;
-    for (const std::optional<Cause>& risk : {findSlotUnderflow(runner), findBackendFault(runner)}) {
+    for (const std::optional<Cause>& risk :
+         {findSlotUnderflow(runner), findAdamFault(runner), findNadamFault(runner)}) {
         if (risk) risks.push_back(*risk);
     }
     return risks;

@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// Returns the faults of an optimizer on narrow variables that one run cannot rule out, because they strike only now
+/// Returns the faults of the optimizer under this policy that one run cannot rule out, because they strike only now
 /// and then, or only on a back end of the framework that the run does not follow.
 std::vector<Cause> findOptimizerRisks(const Runner& runner);
 

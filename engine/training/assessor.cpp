@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include "engine/diagnostics/optimizer_risks.h"
 #include "engine/diagnostics/silent_harm.h"
 #include "engine/diagnostics/skip_cause.h"
-#include "engine/diagnostics/stalled_state.h"
 #include "engine/diagnostics/verdict/answers.h"
 #include "engine/diagnostics/verdict/verdict.h"
+#include "engine/training/harm_search.h"
 
 namespace mantissa {
 namespace {
@@ -40,17 +42,28 @@ std::optional<double> accuracyIn(const std::vector<Metric>& metrics) {
 }
 
 /// Returns the standard error of the mean gap between two trainers' scores, from how it varies between batches.
-double standardErrorOfGap(const ValidationDetails& own, const ValidationDetails& twin,
-                          double ValidationDetails::BatchScore::* score) {
+template <class Score>
+double standardErrorOfGap(const ValidationDetails& own, const ValidationDetails& twin, const Score& score) {
     const size_t count = std::min(own.batches.size(), twin.batches.size());
     double rows = 0, mean = 0, squares = 0;
     for (size_t i = 0; i < count; ++i) {
         rows += own.batches[i].rows;
-        mean += own.batches[i].rows * (own.batches[i].*score - twin.batches[i].*score);
+        mean += own.batches[i].rows * (std::invoke(score, own.batches[i]) - std::invoke(score, twin.batches[i]));
     }
     for (size_t i = 0; i < count; ++i)
-        squares += own.batches[i].rows * std::pow(own.batches[i].*score - twin.batches[i].*score - mean / rows, 2);
+        squares += own.batches[i].rows *
+                   std::pow(std::invoke(score, own.batches[i]) - std::invoke(score, twin.batches[i]) - mean / rows, 2);
     return count < 2 ? 0 : std::sqrt(squares / static_cast<double>(count - 1) / rows);
+}
+
+template <class Score>
+double meanOverRows(std::span<const ValidationDetails::BatchScore> batches, const Score& score) {
+    double rows = 0, sum = 0;
+    for (const ValidationDetails::BatchScore& batch : batches) {
+        rows += batch.rows;
+        sum += batch.rows * std::invoke(score, batch);
+    }
+    return sum / rows;
 }
 
 /// If all the answers were kept, this goes by those that only one trainer got right, as McNemar's test does.
@@ -64,59 +77,6 @@ double standardErrorOfAccuracy(const ValidationDetails& own, const ValidationDet
     for (size_t i = 0; i < ours.own.size(); ++i)
         discordant += (ours.own[i] == ours.targets[i]) != (theirs.own[i] == ours.targets[i]) ? 1 : 0;
     return std::sqrt(discordant) / static_cast<double>(ours.own.size());
-}
-
-/// Adds the causes to the log's findings, and returns an event for each kind that is news. Of the layers that add the
-/// most error, one is kept. It is news only where nothing more telling is known.
-std::vector<EventRecord> addCauses(EvidenceLog& log, std::vector<Cause> causes, int64_t step) {
-    const auto isGeneral = [](const Cause& cause) { return cause.finding.kind == FindingKind::RoundingError; };
-    std::ranges::stable_sort(causes, {}, [&](const Cause& cause) {
-        const bool isRanked = isGeneral(cause) && cause.pass == StepPass::Forward;
-        return std::pair(isGeneral(cause), isRanked ? -cause.finding.value.value_or(0) : 0);
-    });
-    std::vector<EventRecord> events;
-    for (const Cause& cause : causes) {
-        const std::vector<EventRecord> known = log.snapshot().findings;
-        const auto isAsTelling = [&](const EventRecord& event) {
-            const FindingKind kind = event.finding.value_or(Finding{}).kind;
-            return isGeneral(cause) ? gravityRankOf(kind) < gravityRankOf(cause.finding.kind)
-                                    : kind == cause.finding.kind;
-        };
-        const bool isNews = std::ranges::none_of(known, isAsTelling);
-        if (isGeneral(cause) && !isNews &&
-            (cause.finding.value < kNotableError || std::ranges::count(known, cause.layer, &EventRecord::layer) > 0))
-            break;
-        if (isNews) events.push_back(harmEvent(cause, step));
-        log.add(harmEvent(cause, step));
-        if (isGeneral(cause)) break;
-    }
-    return events;
-}
-
-/// Blames narrow weight averages for harm that the weights themselves did not show while they trained. Such an average
-/// may stall, or shrink because its momentum and the rest do not add up to 1 once they are rounded.
-std::optional<Cause> findSpoiltAverages(LiveRun& run, Trainer& twin) {
-    Runner& runner = run.trainer->runner();
-    const Scores scores = run.evidence.snapshot().scores.value_or(Scores{});
-    if (!runner.task().optimizer.averaging.isOn || run.hasRestoredBest || !scores.trainingGap ||
-        !(scores.loss - scores.twinLoss.value_or(NAN) > 2 * *scores.trainingGap))
-        return std::nullopt;
-    std::optional<Cause> worst;
-    for (const auto& [layer, divergence] : run.divergence.byLayer(runner, twin.runner())) {
-        const Format format = runner.layerPolicies().at(layer).slotFormat();
-        if (format.holds(kFloat32) || (worst && worst->finding.value >= divergence)) continue;
-        worst = Cause{layer,
-                      StepPass::Update,
-                      fmt::format("the weights' averages do worse than the weights did, and those of {} are {} from "
-                                  "float32's, as {} is too coarse for their momentum",
-                                  layer, describePercent(divergence), format.name()),
-                      {FindingKind::StalledState, "its average", divergence, format}};
-    }
-    return worst;
-}
-
-void append(std::vector<Cause>& causes, std::vector<Cause> more) {
-    std::ranges::move(more, std::back_inserter(causes));
 }
 
 }  // namespace
@@ -147,16 +107,16 @@ Assessor::Validated Assessor::validateOn(Trainer& trainer, const BatchSource& ro
     result.metrics = validate(trainer, rows, control, &result.details);
     if (result.metrics.empty() || result.details.targets.empty()) return result;
     const Runner& runner = trainer.runner();
-    TrivialScore trivial{result.details.targets.front().size()};
+    TrivialScore trivial{std::move(result.details.targets)};
     for (size_t i = 0; const Objective& objective : runner.task().objectives) {
         // A loss that cannot be given a constant leaves the verdict open, and is no reason to end the run.
         math::RowScore score{.loss = NAN};
-        const std::vector<TargetBatch>& targets = result.details.targets[i++];
+        const std::vector<TargetBatch>& targets = trivial.targets[i++];
         whyRefused([&] { score = scoreTrivialPredictor(objective, targets, runner.policies().framework, arena_); });
-        trivial.loss += objective.weight * score.loss;
+        trivial.losses.push_back(objective.weight * score.loss);
         if (objective.loss.isClassification() && !trivial.accuracy) trivial.accuracy = score.accuracy;
     }
-    trivial_ = trivial;
+    trivial_ = std::move(trivial);
     return result;
 }
 
@@ -173,6 +133,23 @@ Assessor::Validated Assessor::validateAveraged(Trainer& trainer, const BatchSour
     return result;
 }
 
+std::vector<OutputScores> Assessor::scoreOutputs(const Validated& own, const Validated& twin) const {
+    constexpr double kNotablePenalty = 0.1;  // As a fraction of the total.
+    const std::vector<Objective>& objectives = group_.twin.trainer->runner().task().objectives;
+    const double total = twin.metrics.front().value,
+                 penalty = total - meanOverRows(twin.details.batches, &ValidationDetails::BatchScore::loss);
+    std::vector<OutputScores> outputs;
+    if (!trivial_ || (objectives.size() == 1 && penalty <= kNotablePenalty * std::abs(total))) return outputs;
+    for (size_t i = 0; i < objectives.size(); ++i) {
+        if (objectives[i].weight == 0) continue;
+        const auto lossOf = [i](const ValidationDetails::BatchScore& batch) { return batch.losses[i]; };
+        outputs.push_back({objectives[i].output, meanOverRows(own.details.batches, lossOf),
+                           meanOverRows(twin.details.batches, lossOf), trivial_->losses[i] / objectives[i].weight,
+                           standardErrorOfGap(own.details, twin.details, lossOf)});
+    }
+    return outputs;
+}
+
 Scores Assessor::makeScores(int64_t step, const Validated& own, const Validated& twin) const {
     using BatchScore = ValidationDetails::BatchScore;
     Scores scores{.step = step,
@@ -184,15 +161,15 @@ Scores Assessor::makeScores(int64_t step, const Validated& own, const Validated&
     scores.twinAccuracy = accuracyIn(twin.metrics);
     scores.noise = {.overRows = standardErrorOfGap(own.details, twin.details, &BatchScore::loss),
                     .ofAccuracy = standardErrorOfAccuracy(own.details, twin.details)};
-    if (!trivial_ || !std::isfinite(trivial_->loss)) return scores;
+    if (!trivial_) return scores;
+    scores.outputs = scoreOutputs(own, twin);
+    const double trivialLoss = std::accumulate(trivial_->losses.begin(), trivial_->losses.end(), 0.0);
+    if (!std::isfinite(trivialLoss)) return scores;
     // The trivial predictor saw only some of the batches, and has no regularizers. So it is placed by its distance from
     // the twin on those batches.
-    double rows = 0, twinLoss = 0;
-    for (const BatchScore& batch : std::span(twin.details.batches).first(trivial_->batches)) {
-        rows += batch.rows;
-        twinLoss += batch.rows * batch.loss;
-    }
-    scores.trivialLoss = *scores.twinLoss + trivial_->loss - twinLoss / rows;
+    const double twinLoss =
+        meanOverRows(std::span(twin.details.batches).first(trivial_->targets.front().size()), &BatchScore::loss);
+    scores.trivialLoss = *scores.twinLoss + trivialLoss - twinLoss;
     scores.trivialAccuracy = trivial_->accuracy;
     return scores;
 }
@@ -200,6 +177,19 @@ Scores Assessor::makeScores(int64_t step, const Validated& own, const Validated&
 void Assessor::addValidation(size_t variant, int64_t step, const Validated& own, const Validated& twin) {
     if (!own.metrics.empty())
         group_.runs[variant].evidence.add(makeScores(step, own, group_.hasTwin(variant) ? twin : Validated{}));
+}
+
+void Assessor::tryTwinsMean(size_t variant, const Answers& twin) {
+    std::vector<Scores>& recent = group_.runs[variant].evidence.recentScores;
+    if (!trivial_ || recent.empty() || !recent.back().trivialLoss) return;
+    const Runner& runner = group_.twin.trainer->runner();
+    double gain = 0;
+    for (size_t i = 0; const Objective& objective : runner.task().objectives) {
+        const math::RowScore score = scoreMeanPrediction(objective, trivial_->targets[i], twin.predictions[i],
+                                                         runner.policies().framework, arena_);
+        gain += std::fmax(0, trivial_->losses[i++] - objective.weight * score.loss);
+    }
+    recent.back().trivialLoss = recent.back().trivialLoss.value_or(0) - gain;
 }
 
 void Assessor::compareFinalAnswers(size_t variant, const BatchSource& rows) {
@@ -214,36 +204,13 @@ void Assessor::compareFinalAnswers(size_t variant, const BatchSource& rows) {
     for (int64_t index = 0; index < std::min(rows.validationBatches(), kMaxBatches) && !isEnough(index); ++index) {
         const Batch batch = rows.validation(index);
         const Answers own = Answers::of(runner, Mode::Evaluate, batch);
-        fromTwin.add(own, Answers::of(group_.twin.trainer->runner(), Mode::Evaluate, batch));
+        const Answers twin = Answers::of(group_.twin.trainer->runner(), Mode::Evaluate, batch);
+        fromTwin.add(own, twin);
+        if (index == 0) tryTwinsMean(variant, twin);
         onSameWeights.add(own, Answers::of(runner, Mode::BaselineValidation, batch));
     }
     run.evidence.gathered.fromTwin = fromTwin.result();
     run.evidence.gathered.onSameWeights = onSameWeights.result();
-}
-
-std::vector<Cause> Assessor::findCauses(size_t variant, const BatchSource& rows) {
-    constexpr int64_t kProbedBatches = 3, kStepsForStalls = 8;
-    LiveRun& run = group_.runs[variant];
-    Trainer& trainer = *run.trainer;
-    const int64_t next = run.totals.steps + 1;
-    std::vector<Cause> causes;
-    const auto addProbe = [&](const ProbeResult& probed) {
-        append(causes, probed.findings);
-        append(causes, findHarmInProbe(probed, trainer.runner().policies().update));
-    };
-    const Batch fixed = rows.validation(0);
-    append(causes, findMergedInputs(trainer.runner(), fixed));
-    append(causes, findMergedInputs(trainer.runner(), source_.training(next)));  // Validation rows may be sorted.
-    for (int64_t step = next; step < next + kProbedBatches; ++step)
-        addProbe(trainer.probe(source_.training(step), step));
-    addProbe(probeInference(trainer.runner(), fixed));
-    if (hasNarrowState(trainer)) {
-        std::vector<Batch> batches;
-        for (int64_t step = next; step < next + kStepsForStalls; ++step) batches.push_back(source_.training(step));
-        append(causes, findStalledState(trainer, batches, run.totals.steps, arena_));
-    }
-    if (std::optional<Cause> cause = findSpoiltAverages(run, *group_.twin.trainer)) causes.push_back(std::move(*cause));
-    return causes;
 }
 
 std::vector<EventRecord> Assessor::assess(size_t variant, bool mayProbe) {
@@ -279,7 +246,8 @@ std::vector<EventRecord> Assessor::assess(size_t variant, bool mayProbe) {
     }
     if (const Verdict verdict = judge(evidenceOf(variant, true)); mayProbe && looksHarmed(verdict)) {
         run.evidence.worstLayer.reset();
-        append(causes, findCauses(variant, rows));
+        std::ranges::move(searchForHarm(run, *group_.twin.trainer, source_, rows.validation(0), arena_),
+                          std::back_inserter(causes));
     }
 
     const std::vector<EventRecord> events = addCauses(run.evidence, std::move(causes), step);
@@ -295,6 +263,7 @@ Evidence Assessor::evidenceOf(size_t variant, bool isComplete) const {
     evidence.steps = run.totals.steps;
     evidence.plannedSteps = plannedSteps_;
     evidence.isComplete = isComplete;
+    if (!isComplete || run.totals.steps == plannedSteps_) evidence.twinProgressSinceBest = 0;
     evidence.hasTwin = group_.hasTwin(variant);
     evidence.twinFailed |= evidence.hasTwin && group_.twin.hasFailed;
     evidence.hasUnmeasuredRange = !run.evidence.wasProbed && hasNarrowRange(runner.layerPolicies());

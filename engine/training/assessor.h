@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/diagnostics/verdict/answers.h"
 #include "engine/training/run_group.h"
 #include "engine/training/validation.h"
 
@@ -37,19 +38,21 @@ public:
     Evidence evidenceOf(size_t variant, bool isComplete) const;
 
 private:
-    /// The scores of the best constant predictions on the first `batches` batches.
+    /// The scores of the best constant predictions on the first batches.
     struct TrivialScore {
-        size_t batches = 0;
-        double loss = 0;
+        std::vector<std::vector<TargetBatch>> targets;  // By objective, as are the losses.
+        std::vector<double> losses{};
         std::optional<double> accuracy{};
     };
 
     Validated validateOn(Trainer& trainer, const BatchSource& rows, const RunControl& control);
     /// As validateOn(), with the weights' averages in their place, if the optimizer keeps any.
     Validated validateAveraged(Trainer& trainer, const BatchSource& rows);
+    std::vector<OutputScores> scoreOutputs(const Validated& own, const Validated& twin) const;
     Scores makeScores(int64_t step, const Validated& own, const Validated& twin) const;
+    /// Lowers the trivial loss in the run's last scores, if the twin's mean prediction is a better constant.
+    void tryTwinsMean(size_t variant, const Answers& twin);
     void compareFinalAnswers(size_t variant, const BatchSource& rows);
-    std::vector<Cause> findCauses(size_t variant, const BatchSource& rows);
 
     RunGroup& group_;
     BatchSource& source_;

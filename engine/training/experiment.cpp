@@ -294,8 +294,11 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
         LiveRun& run = group_.runs[variant];
         try {
             run.noteArithmetic(backend);  // The formats that the change replaces stay in the list.
+            const LayerPolicies before = run.trainer->runner().layerPolicies();
+            const UpdateMode updateBefore = run.trainer->runner().policies().update;
             if (std::optional<EventRecord> event = applyChange(change, variant, *run.trainer, stepsTaken)) {
                 event->arithmetic = run.noteArithmetic(backend);
+                run.forgetChangedLayers(before, updateBefore);
                 sink({variant, std::move(*event)});
             }
             if (!change.layersToFix.contains(variant)) continue;

@@ -9,6 +9,18 @@ Arithmetic LiveRun::noteArithmetic(const BackendInfo& backend) {
     return backend.arithmetic(policiesUsed);
 }
 
+void LiveRun::forgetChangedLayers(const LayerPolicies& before, UpdateMode updateBefore) {
+    std::set<std::string> changed;
+    for (const auto& [layer, policy] : trainer->runner().layerPolicies()) {
+        if (before.at(layer) != policy) changed.insert(layer);
+    }
+    if (!changed.empty()) evidence.forget(changed);
+    if (trainer->runner().policies().update == updateBefore) return;
+    std::erase_if(evidence.gathered.findings, [](const EventRecord& event) {
+        return event.finding && event.finding->kind == FindingKind::LostUpdates;
+    });
+}
+
 bool RunGroup::hasTwin(size_t variant) const {
     return twin.exists() && twin.trainer->runner().policies().framework == runs[variant].startingPolicies.framework;
 }

@@ -25,6 +25,8 @@ struct LiveRun : RunProgress {
 
     /// Adds the layers' present policies to those that the run has used, and returns how the device runs them all.
     Arithmetic noteArithmetic(const BackendInfo& backend);
+    /// After a change of policies, drops the findings that it may have cured.
+    void forgetChangedLayers(const LayerPolicies& before, UpdateMode updateBefore);
 };
 
 /// The float32 copy of the model that the variants are compared with. It follows the first variant's framework.

@@ -40,10 +40,11 @@ bool hasRoomFor(const PredictionsRecord& predictions, const Objective& objective
 void addBatch(ValidationDetails& details, const std::vector<Objective>& objectives, const Batch& batch,
               const Evaluation& means) {
     constexpr int64_t kMaxPredictedForTargets = int64_t{1} << 18;
-    ValidationDetails::BatchScore score{static_cast<double>(batch.rows), 0, 0};
+    ValidationDetails::BatchScore score{static_cast<double>(batch.rows), 0, 0, std::vector<double>(objectives.size())};
     int64_t rowSize = 0;
     for (size_t i = objectives.size(); i-- > 0;) {
-        score.loss += objectives[i].weight * means.scores[i].loss;
+        score.losses[i] = means.scores[i].loss;
+        score.loss += objectives[i].weight * score.losses[i];
         if (objectives[i].loss.isClassification()) score.accuracy = means.scores[i].accuracy;
         rowSize += elementCount(means.rowShapes[i]);
     }

@@ -16,9 +16,10 @@ struct ValidationDetails {
     PredictionsRecord predictions{};
     /// Why the loss was not finite, in the first batch where it was not.
     std::optional<Cause> cause{};
-    /// Each batch's loss without the regularizers, and the accuracy of its first classifier.
+    /// Each batch's loss without the regularizers, the accuracy of its first classifier, and each objective's own loss.
     struct BatchScore {
         double rows, loss, accuracy;
+        std::vector<double> losses;
     };
     std::vector<BatchScore> batches{};
     /// If the caller sets this, `targets` receives those of the first batches, by objective.

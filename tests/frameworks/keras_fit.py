@@ -18,7 +18,7 @@ from scipy.optimize import minimize  # type: ignore[import-untyped]
 
 from blocks import Choices, Tensor
 from draws import CLASSES, Draw, draw, random_weights
-from keras_losses import BATCH, STEPS, TRAINING_ROWS, VALIDATION_ROWS, KerasLosses, PassedOver, Training
+from keras_losses import BATCH, ORDERS, STEPS, TRAINING_ROWS, VALIDATION_ROWS, KerasLosses, Pair, PassedOver, Training
 
 Arrays = dict[str, np.ndarray]  # x, y and perhaps sample_weight: the training rows, and then the validation rows.
 NOISE = 0.2  # In a teacher's scores, as a share of their deviation.
@@ -143,6 +143,38 @@ def fit(model: keras.Model, arrays: Arrays, order: np.ndarray) -> Training:
     return Training(float(model.evaluate(**validation, batch_size=BATCH, verbose=0)), math.isfinite(mean_loss))
 
 
+def accuracy_of(model: keras.Model, arrays: Arrays, kind: str) -> float:
+    """Masked steps count too, which does little to the difference between two models. A regression has 0."""
+    if kind in ("reals", "counts") or isinstance(model.loss, keras.losses.CosineSimilarity):
+        return 0
+    y = arrays["y"][TRAINING_ROWS:]
+    outputs = np.asarray(model.predict(arrays["x"][TRAINING_ROWS:], batch_size=VALIDATION_ROWS, verbose=0), "float32")
+    if kind in ("flags", "signs"):
+        threshold = 0.5 if model.layers[-1].activation is keras.activations.sigmoid else 0
+        return float(((outputs > threshold) == (y > 0)).mean())
+    return float((outputs.argmax(-1) == (y if kind == "labels" else y.argmax(-1))).mean())
+
+
+def restorer(model: keras.Model) -> Callable[[], None]:
+    """Returns a function that puts the model and its optimizer back as they are now."""
+    saved = [(each, np.array(each)) for each in (*model.variables, *model.optimizer.variables)]
+
+    def restore() -> None:
+        for variable, value in saved:
+            variable.assign(value.copy())
+
+    return restore
+
+
+def fit_in_each(orders: list[np.ndarray], model: keras.Model, problem: Problem, kind: str) -> list[Training]:
+    restore, results = restorer(model), []
+    for order in orders:
+        restore()
+        results.append(fit(model, problem.arrays, order))
+        results[-1].accuracy = accuracy_of(model, problem.arrays, kind)
+    return results
+
+
 def set_start(model: keras.Model, head: list[np.ndarray], rate: float) -> None:
     model.layers[-1].set_weights([each.copy() for each in head])
     inner_optimizer(model).learning_rate = rate
@@ -155,7 +187,7 @@ def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random:
     that were drawn. Failing that, it is fine-tuned from a last layer that suits the data's scales and is partly right.
     """
     features, mask = last_features(twin, drawn.arrays["x"])
-    start = [(each, np.array(each)) for each in (*twin.variables, *twin.optimizer.variables)]
+    restore = restorer(twin)
     drawn_head, drawn_rate = twin.layers[-1].get_weights(), float(twin.optimizer.learning_rate)
     unit = drawn.targets.scale if drawn.targets.kind == "reals" else 1
     constant_loss = constant_loss_of(twin, mask, unit)
@@ -165,8 +197,7 @@ def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random:
         arrays = drawn.arrays | {"y": drawn.targets.encode(scores.argmax(-1), (scores > 0).astype(int), scores)}
         constant, best = constant_loss(arrays), None
         for rate in (factor * drawn_rate for factor in factors):
-            for variable, value in start:
-                variable.assign(value.copy())
+            restore()
             set_start(twin, head, rate)
             problem = Problem(teacher, arrays, head, rate, fit(twin, arrays, order), constant)
             if best is None or problem.gain > best.gain + 0.005:  # A tie goes to the higher rate.
@@ -187,6 +218,7 @@ def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random:
         problems.append(tuned(*attempt))
         if problems[-1].gain > CLEAR_GAIN:
             break
+    restore()
     return max(problems, key=lambda problem: problem.gain)
 
 
@@ -197,20 +229,28 @@ def record(seed: int, path: Path) -> KerasLosses | PassedOver:
         drawn = draw(seed, TRAINING_ROWS + VALIDATION_ROWS)
         if is_float32_throughout(drawn.model):
             return PassedOver("the policy is float32 throughout")
+        if not drawn.model.jit_compile:
+            return PassedOver("Keras cannot compile it, and would take too long")
         for weight in drawn.model.weights:
             if weight.name.startswith("lora_"):  # Both factors load from a file as zeros.
                 weight.assign(np.zeros(weight.shape, weight.dtype))
         random = np.random.default_rng([seed, 2])
-        order = np.concatenate([random.permutation(TRAINING_ROWS) for _ in range(STEPS * BATCH // TRAINING_ROWS)])
+        epochs = range(STEPS * BATCH // TRAINING_ROWS)
+        tuning, *orders = (
+            np.concatenate([random.permutation(TRAINING_ROWS) for _ in epochs]) for _ in range(1 + ORDERS)
+        )
         policy = keras.config.dtype_policy()
-        problem = learnable_problem(drawn, float32_twin(drawn.model), order, random)
+        twin = float32_twin(drawn.model)
+        problem = learnable_problem(drawn, twin, tuning, random)
+        set_start(twin, problem.head, problem.rate)
+        wide = fit_in_each(orders, twin, problem, drawn.targets.kind)
         keras.config.set_dtype_policy(policy)
         set_start(drawn.model, problem.head, problem.rate)
         drawn.model.save(path)
-        under_policy = fit(drawn.model, problem.arrays, order)
+        under_policy = fit_in_each(orders, drawn.model, problem, drawn.targets.kind)
     parts: dict[str, Any] = {f"{name}_train": array[:TRAINING_ROWS] for name, array in problem.arrays.items()}
     parts |= {f"{name}_val": array[TRAINING_ROWS:] for name, array in problem.arrays.items()}
     np.savez(path.with_suffix(".npz"), **parts)
     targets = f"y ~ {drawn.targets.scale:.0e}" if drawn.targets.kind == "reals" else drawn.targets.kind
     description = f"{drawn.description}; {targets} from {problem.teacher}, at a rate of {problem.rate:.0e}"
-    return KerasLosses(description, under_policy, problem.float32, problem.constant)
+    return KerasLosses(description, list(map(Pair, under_policy, wide)), problem.constant)

@@ -8,7 +8,7 @@ import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-TRAINING_ROWS, VALIDATION_ROWS, BATCH, STEPS = 1024, 512, 32, 320
+TRAINING_ROWS, VALIDATION_ROWS, BATCH, STEPS, ORDERS = 1024, 512, 32, 320, 3
 BAD, BETWEEN, HEALTHY = "bad", "between", "healthy"
 
 
@@ -16,6 +16,7 @@ BAD, BETWEEN, HEALTHY = "bad", "between", "healthy"
 class Training:
     val_loss: float
     stayed_finite: bool  # The training loss, at every step.
+    accuracy: float = 0  # For a classifier.
 
     @property
     def finite(self) -> bool:
@@ -26,26 +27,42 @@ class Training:
 
 
 @dataclass
-class KerasLosses:
-    description: str
+class Pair:
+    """The policy and float32, on the same batches in the same order."""
+
     policy: Training
     float32: Training
+
+    def label(self, constant: float) -> str:
+        """Where float32 itself is not finite, the policy can be neither blamed nor cleared."""
+        if not self.float32.finite:
+            return BETWEEN
+        excess, size = self.policy.val_loss - self.float32.val_loss, abs(self.float32.val_loss)
+        if not self.policy.finite or excess > max(0.15 * size, 0.01 * abs(constant)):
+            return BAD
+        is_accurate = self.policy.accuracy >= self.float32.accuracy - 0.02
+        return HEALTHY if is_accurate and excess <= max(0.02 * size, 0.001 * abs(constant)) else BETWEEN
+
+    def __str__(self) -> str:
+        return f"{self.policy} against {self.float32}"
+
+
+@dataclass
+class KerasLosses:
+    description: str
+    pairs: list[Pair]  # For several orders of the rows.
     constant: float  # The validation loss of the best constant prediction.
 
     @property
     def float32_learns(self) -> bool:
-        return self.float32.finite and self.constant - self.float32.val_loss > 0.02 * abs(self.float32.val_loss)
+        first = self.pairs[0].float32
+        return first.finite and self.constant - first.val_loss > 0.02 * abs(first.val_loss)
 
     @property
     def label(self) -> str:
-        """Where float32 itself is not finite, the policy can be neither blamed nor cleared."""
-        if not self.float32.finite:
-            return BETWEEN
-        excess = self.policy.val_loss - self.float32.val_loss
-        size, constant = abs(self.float32.val_loss), abs(self.constant)
-        if not self.policy.finite or excess > max(0.15 * size, 0.01 * constant):
-            return BAD
-        return HEALTHY if excess <= max(0.02 * size, 0.001 * constant) else BETWEEN
+        """Some harm strikes only in some orders. So one bad pair makes a draw bad, and a healthy one has no other."""
+        labels = {pair.label(self.constant) for pair in self.pairs}
+        return BAD if BAD in labels else BETWEEN if BETWEEN in labels else HEALTHY
 
 
 @dataclass
@@ -65,4 +82,5 @@ def load(path: Path) -> KerasLosses | PassedOver:
     saved = json.loads(path.read_text())
     if "reason" in saved:
         return PassedOver(**saved)
-    return KerasLosses(**saved | {name: Training(**saved[name]) for name in ("policy", "float32")})
+    pairs = [Pair(Training(**pair["policy"]), Training(**pair["float32"])) for pair in saved["pairs"]]
+    return KerasLosses(saved["description"], pairs, saved["constant"])

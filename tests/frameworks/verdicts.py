@@ -1,8 +1,8 @@
 """Holds the verdict of `mantissa train` to real Keras, on the differential test's draws with targets they can learn.
 
-Keras trains each draw under its policy and in float32, and the two losses label it bad, healthy or between. The check
-passes if every draw gets a verdict, no bad draw is called safe, at most 2% of the healthy ones are called unsafe, and
-at least 80% of all are called one or the other.
+Keras trains each draw under its policy and in float32, in three orders of the rows, and the results label it bad,
+healthy or between. The check passes if every draw gets a verdict, no bad draw is called safe, at most 2% of the healthy
+ones are called unsafe, and at least 80% of all are called one or the other.
 """
 
 import argparse
@@ -47,7 +47,7 @@ class Case:
         keras, own = self.keras, self.summary
         return (
             f"{self.seed}: {keras.label}, called {self.verdict} | {keras.description}"
-            f" | Keras {keras.policy}, float32 {keras.float32}, constant {keras.constant:.5g}"
+            f" | Keras {', '.join(map(str, keras.pairs))}, constant {keras.constant:.5g}"
             f"{'' if keras.float32_learns else ' (not beaten)'}"
             f" | Mantissa {shown(own.get('val_loss'))}, twin {shown(own.get('twin_val_loss'))}"
             f" | {own.get('message', own.get('reason', ''))}"

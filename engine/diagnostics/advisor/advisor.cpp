@@ -115,7 +115,7 @@ private:
         const int64_t wide = std::ranges::count_if(search_.model().policies, [&](const auto& entry) {
             return isWider(entry.second, request_.variant.policies.global, hasVariables(entry.first));
         });
-        const char* const finding = chosen.grade == Candidate::Grade::Passes ? "needs" : "was found to need";
+        const char* const finding = chosen.verdict.safety == Safety::Safe ? "needs" : "was found to need";
         if (wide == 0 && advice.kept.empty()) return fmt::format("No layer {} to be wider than {}.", finding, target_);
         return fmt::format("{} already wider than {}, and no other {} to be.",
                            wide == 1 ? "One layer is" : fmt::format("{} layers are", wide), target_, finding);

@@ -69,7 +69,7 @@ public:
             if (!(error.error() <= worstError) && batch.rows == first_.rows)
                 std::tie(worst, worstError) = std::pair(batch, error.error());
             evidence.steps += batch.rows;
-            if (meter.result().notFinite == 0) return evidence.steps < rows_ && !mustStop();
+            if (!meter.hasNonFinite()) return evidence.steps < rows_ && !mustStop();
             if (std::optional<Cause> cause = findCauseInValidation(runner, batch)) causes.push_back(std::move(*cause));
             return false;
         });

@@ -104,6 +104,10 @@ void RemedySearch::grade(Candidate& candidate, const Trial& first, const Variant
     };
     candidate.grade =
         verdict.reason == WithinTolerance || verdict.reason == Unfinished ? Grade::Passes : Grade::Doubtful;
+    // A forecast stands in for the rest of a run's ranges. Nothing does for the rest of the rows, or for narrow
+    // variables, whose updates and averages stall only as they settle.
+    if (!trials_.coversAll() && (!trials_.trains() || hasNarrowVariables(lower(request_.graph, variant.policies))))
+        candidate.grade = Grade::Doubtful;
     const PairedFigure loss = verdict.loss.value_or(PairedFigure{});
     const bool isHarmed =
         verdict.safety == Safety::Unsafe ||
@@ -111,9 +115,9 @@ void RemedySearch::grade(Candidate& candidate, const Trial& first, const Variant
                       loss.own - loss.twin > kRemedyTolerances * verdict.tolerance * std::abs(loss.twin)));
     for (const EventRecord& event : verdict.findings) {
         const FindingKind kind = event.finding.value_or(Finding{}).kind;
-        // A far forecast, or a near miss that no further seed could test, is no more than a doubt.
-        const bool isOpen =
-            verdict.openFindings.contains(kind) && !isForecast(kind) && kind != FindingKind::LowHeadroom;
+        // A far forecast, a near miss that no further seed could test, and a fault of no layer are only doubts.
+        const bool isOpen = verdict.openFindings.contains(kind) && !isForecast(kind) &&
+                            kind != FindingKind::LowHeadroom && !event.layer.empty();
         if ((isHarmed || isOpen) && !isPortabilityProblem(kind)) fail(event.message, {event.layer});
     }
     if (isHarmed) fail("", {});

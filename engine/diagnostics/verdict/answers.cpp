@@ -22,6 +22,25 @@ void toDistribution(AnswerKind kind, std::vector<double>& values) {
     for (double& value : values) value /= total;
 }
 
+/// A few columns are taken for separate quantities, each with a spread of its own.
+double errorOfWorstColumn(const Array& own, const Array& baseline, int64_t width) {
+    constexpr int64_t kMaxColumns = 8;
+    const int64_t columns = width <= kMaxColumns ? width : 1, rows = baseline.size() / columns;
+    double worst = 0;
+    for (int64_t column = 0; column < columns; ++column) {
+        const auto columnOf = [&](const Array& all) {
+            std::vector<double> values(rows);
+            for (int64_t row = 0; row < rows; ++row) values[row] = all.at(row * columns + column);
+            return Array{{rows}, std::move(values)};
+        };
+        ErrorMeter meter;
+        meter.add(columnOf(own), columnOf(baseline));
+        meter.addSpread(columnOf(baseline), width / columns);
+        if (meter.spread() > 0) worst = std::max(worst, meter.errorOverSpread());
+    }
+    return worst;
+}
+
 bool areAllFinite(const std::vector<double>& values) {
     return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
 }
@@ -92,8 +111,10 @@ void AnswerMeter::addOutput(Sums& sums, const Array& own, const Array& baseline,
         }
     }
     const Array kept{{std::ssize(allTheirs)}, std::move(allTheirs)};
-    sums.values.add({kept.shape, std::move(allOurs)}, kept);
+    const Array keptOwn{kept.shape, std::move(allOurs)};
+    sums.values.add(keptOwn, kept);
     sums.values.addSpread(kept, width);
+    if (kept.size() > 0) sums.batchErrors.push_back(errorOfWorstColumn(keptOwn, kept, width));
 }
 
 void AnswerMeter::Sums::addDistributions(const std::vector<double>& own, const std::vector<double>& baseline) {
@@ -116,7 +137,12 @@ AnswerDivergence AnswerMeter::result() const {
         worst.answers = worst.answers == 0 ? answers : std::min(worst.answers, answers);
         worst.notFinite += static_cast<int64_t>(sums.notFinite);
         if (sums.kind == AnswerKind::Values) {
-            const double error = sums.notFinite > 0 ? INFINITY : sums.values.errorOverSpread();
+            // One outlier inflates the spread of all the rows together, but not that of the median batch.
+            std::vector<double> errors = sums.batchErrors;
+            std::ranges::sort(errors);
+            const double error = sums.notFinite > 0
+                                     ? INFINITY
+                                     : std::max(sums.values.errorOverSpread(), errors[(errors.size() - 1) / 2]);
             worst.relativeError = std::max(worst.relativeError.value_or(0), error);
             continue;
         }

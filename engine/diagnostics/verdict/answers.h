@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "engine/diagnostics/probes/error_meter.h"
@@ -32,6 +33,9 @@ public:
 
     void add(const Answers& own, const Answers& baseline);
     AnswerDivergence result() const;
+    bool hasNonFinite() const {
+        return std::ranges::any_of(outputs_, [](const Sums& sums) { return sums.notFinite > 0; });
+    }
     /// Whether some of the baseline's own answers were not finite. Those are not compared.
     bool baselineFailed() const { return baselineFailed_; }
 
@@ -40,6 +44,7 @@ private:
         AnswerKind kind;
         double answers = 0, notFinite = 0, agreed = 0, clearChanges = 0, kl = 0, moved = 0;
         ErrorMeter values{};
+        std::vector<double> batchErrors{};  // The relative error of each batch, in its worst column.
 
         void addDistributions(const std::vector<double>& own, const std::vector<double>& baseline);
     };

@@ -35,6 +35,13 @@ struct GapNoise {
     double ofAccuracy = 0;
 };
 
+/// One output's own loss, without its weight and the regularizers, either of which can hide its harm in the total.
+struct OutputScores {
+    std::string output{};
+    double loss = 0, twinLoss = 0, trivialLoss = 0;
+    double noise = 0;  // As GapNoise::overRows.
+};
+
 /// The results of a run and its twin on the same rows, in inference mode.
 struct Scores {
     int64_t step = 0;
@@ -48,6 +55,7 @@ struct Scores {
     /// the second half of the steps.
     std::optional<double> trainingGap{};
     std::optional<GapNoise> noise{};
+    std::vector<OutputScores> outputs{};  // Empty if the total is one output's loss and no more.
 };
 
 struct Evidence {
@@ -67,6 +75,8 @@ struct Evidence {
     bool hasUnmeasuredRange = false;
     /// How far the twin's training loss fell during the run.
     double twinProgress = 0;
+    /// If early stopping ended it: how far the twin's validation loss has fallen since the run's own was at its best.
+    double twinProgressSinceBest = 0;
     std::optional<Scores> scores{};
     /// The last answers against the twin's, and against float32's on the run's own weights. Only the second is free of
     /// chance.
@@ -77,7 +87,7 @@ struct Evidence {
         double divergence = 0, nudged = 0;
     };
     std::optional<Drift> drift{};
-    /// The first event of each kind in each layer since the policies last changed, and the latest forecasts.
+    /// The first event of each kind in each layer since its policy last changed, and the latest forecasts.
     std::vector<EventRecord> findings{};
 };
 

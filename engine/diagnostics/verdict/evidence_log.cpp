@@ -94,13 +94,10 @@ void EvidenceLog::add(const StepRecord& step) {
 }
 
 void EvidenceLog::add(const EventRecord& event) {
-    if (event.change && event.change->policies) {
-        // What was found under other policies says nothing of these. Any harm that it did still shows in the scores.
+    if (event.isFix()) {
+        // A fix has shown that the fault is gone, and a fault that it left elsewhere will be reported afresh.
         gathered.findings.clear();
-        gathered.nonFiniteLosses = 0;
-        firstNonFiniteLoss.reset();
-        worstLayer.reset();
-        ranges = {.nextProbe = ranges.nextProbe};
+        forget({});
     }
     if (!event.finding || event.type == EventType::TwinFailure || isForecast(event.finding->kind)) return;
     if (event.finding->kind == FindingKind::ScaleProbing) {
@@ -110,6 +107,18 @@ void EvidenceLog::add(const EventRecord& event) {
     const auto isSame = [&](const EventRecord& known) { return haveSameKindAndLayer(known, event); };
     if (gathered.findings.size() < kMaxFindings && std::ranges::none_of(gathered.findings, isSame))
         gathered.findings.push_back(event);
+}
+
+void EvidenceLog::forget(const std::set<std::string>& layers) {
+    std::erase_if(gathered.findings, [&](const EventRecord& event) { return layers.contains(event.layer); });
+    if (std::ranges::none_of(gathered.findings, &EventRecord::isSkip)) {
+        gathered.nonFiniteLosses = 0;
+        firstNonFiniteLoss.reset();
+    }
+    worstLayer.reset();
+    if (ranges.lowHeadroom && (layers.empty() || layers.contains(ranges.lowHeadroom->layer)))
+        ranges.lowHeadroom.reset();
+    ranges = {.nextProbe = ranges.nextProbe, .lowHeadroom = ranges.lowHeadroom};
 }
 
 void EvidenceLog::add(const ProbeRecord& probe, bool scalesDynamically) {
@@ -134,6 +143,8 @@ Evidence EvidenceLog::snapshot() const {
         evidence.twinProgress = meanTwinLoss(whole.first((whole.size() + 15) / 16)) - meanTwinLoss(lastQuarter(whole));
     if (!recentScores.empty()) {
         Scores& scores = evidence.scores.emplace(recentScores.back());
+        const Scores& best = *std::ranges::min_element(recentScores, {}, &Scores::loss);
+        evidence.twinProgressSinceBest = best.twinLoss.value_or(0) - scores.twinLoss.value_or(0);
         evidence.twinFailed |= !std::isfinite(scores.twinLoss.value_or(0));
         if (scores.noise) {
             if (whole.size() >= kMaxBlocks / 4) scores.trainingGap = meanOf(gapsIn(whole.last(whole.size() / 2)));

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "engine/diagnostics/range_forecast.h"
@@ -35,6 +37,8 @@ struct EvidenceLog {
     void add(const ProbeRecord& probe, bool scalesDynamically);
     /// A later result of the same step replaces the earlier.
     void add(const Scores& scores);
+    /// Drops what was found in layers whose policies have changed. Any harm that they did still shows in the scores.
+    void forget(const std::set<std::string>& layers);
     /// Returns the evidence up to now. The caller says how the run has ended.
     Evidence snapshot() const;
 };

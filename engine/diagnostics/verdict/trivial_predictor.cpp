@@ -12,6 +12,11 @@ namespace {
 /// A prediction for each position along the output's last axis.
 using ConstantPrediction = std::vector<double>;
 
+/// An output with one number for each row is scored as a column.
+Shape rowShapeOf(const TargetBatch& batch) {
+    return batch.rowShape.empty() ? Shape{1} : batch.rowShape;
+}
+
 /// Calls use(channel, value) for each target that counts. A class index stands for a 1 in its own channel.
 template <class Use>
 void forEachTarget(const LossFunction& loss, std::span<const TargetBatch> batches, int64_t channels, const Use& use) {
@@ -87,13 +92,13 @@ private:
 
     math::RowScore scoreOne(const ConstantPrediction& constant, const TargetBatch& given) {
         Batch batch{given.targets.rows(), {}, {{objective_.output, given.targets}}};
-        const Shape shape = withBatch(batch.rows, given.rowShape);
+        const Shape shape = withBatch(batch.rows, rowShapeOf(given));
         std::vector<float> predictions(elementCount(shape));
         for (size_t i = 0; i < predictions.size(); ++i)
             predictions[i] = static_cast<float>(constant[i % constant.size()]);
         batch.inputs[kInput] = {shape, std::move(predictions)};
         const double unmasked = setWeights(batch, given);
-        math::RowScore score = runnerFor(given.rowShape).run(Mode::Evaluate, batch).score(0);
+        math::RowScore score = runnerFor(rowShapeOf(given)).run(Mode::Evaluate, batch).score(0);
         if (objective_.loss.reduction == Reduction::Mean && unmasked > 0) score.loss /= unmasked;
         if (!given.mask.shape.empty()) score.accuracy = 1;  // Weights do not reach it, so it is left unbeatable.
         return score;
@@ -134,17 +139,23 @@ private:
 
 math::RowScore scoreTrivialPredictor(const Objective& objective, std::span<const TargetBatch> batches,
                                      Framework framework, Arena& arena) {
-    // An output with one number for each row is scored as a column.
-    std::vector<TargetBatch> columns(batches.begin(), batches.end());
-    for (TargetBatch& batch : columns) batch.rowShape.resize(std::max<size_t>(batch.rowShape.size(), 1), 1);
     ConstantScorer scorer(objective, framework, arena);
     math::RowScore best{.loss = INFINITY};
-    for (const ConstantPrediction& constant : candidatesFor(objective.loss, columns, columns.front().rowShape.back())) {
-        const math::RowScore score = scorer.score(constant, columns);
+    for (const ConstantPrediction& constant :
+         candidatesFor(objective.loss, batches, rowShapeOf(batches.front()).back())) {
+        const math::RowScore score = scorer.score(constant, batches);
         best.loss = std::fmin(best.loss, score.loss);
         best.accuracy = std::fmax(best.accuracy, score.accuracy);
     }
     return best;
+}
+
+math::RowScore scoreMeanPrediction(const Objective& objective, std::span<const TargetBatch> batches,
+                                   const Array& predictions, Framework framework, Arena& arena) {
+    ConstantPrediction mean(rowShapeOf(batches.front()).back());
+    const double share = static_cast<double>(mean.size()) / static_cast<double>(predictions.size());
+    for (int64_t i = 0; i < predictions.size(); ++i) mean[i % mean.size()] += share * predictions.at(i);
+    return ConstantScorer(objective, framework, arena).score(mean, batches);
 }
 
 }  // namespace mantissa

@@ -20,5 +20,9 @@ struct TargetBatch {
 /// classes' frequencies. It is scored by the objective's own loss, as the framework computes it.
 math::RowScore scoreTrivialPredictor(const Objective& objective, std::span<const TargetBatch> batches,
                                      Framework framework, Arena& arena);
+/// Returns the score of always predicting the mean of `predictions`. A model that has learnt nothing has found the best
+/// constant for its loss and its sample weights, which the targets alone do not give.
+math::RowScore scoreMeanPrediction(const Objective& objective, std::span<const TargetBatch> batches,
+                                   const Array& predictions, Framework framework, Arena& arena);
 
 }  // namespace mantissa

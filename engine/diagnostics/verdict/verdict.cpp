@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
 
 #include "engine/diagnostics/range_forecast.h"
+#include "engine/diagnostics/verdict/harm_estimates.h"
 #include "engine/diagnostics/verdict/verdict_message.h"
 
 namespace mantissa {
@@ -13,15 +13,8 @@ namespace {
 
 using Runs = std::span<const Evidence>;
 
-/// From this many seeds on, their own spread measures chance. With fewer, each run's GapNoise does.
-constexpr size_t kSeedsForSpread = 3;
-/// GapNoise is itself a rough estimate, worth about a sample with this many degrees of freedom.
-constexpr int kNoiseDegreesOfFreedom = 4;
 /// So many seeds must pass before a fault that strikes only now and then is taken not to.
 constexpr size_t kSeedsForRareHarm = 8;
-/// Near a loss of zero, the tolerance is of this fraction of a trivial predictor's loss instead.
-constexpr double kTrivialLossFraction = 0.05;
-
 FindingKind kindOf(const EventRecord& event) {
     return event.finding.value_or(Finding{}).kind;
 }
@@ -63,92 +56,17 @@ bool isAboutToOverflow(const Evidence& run) {
     });
 }
 
+/// Whether it ended without a record of its own evidence, as a run that is killed does.
+bool wasCutOff(const Evidence& run) {
+    return !run.isComplete && run.scores && !run.scores->trivialLoss;
+}
+
 /// What stops a layer from learning does harm only as far as float32 goes on learning. So a run that has missed much of
 /// the little progress that there was would be harmed if it were longer.
 bool mayFallFurtherBehind(const Evidence& run) {
     constexpr double kMissedProgress = 0.25;
     if (!run.isComplete || !run.scores || !run.scores->trainingGap) return true;
     return *run.scores->trainingGap > kMissedProgress * std::abs(run.twinProgress);
-}
-
-/// What one run, without any other seed, says of its policy's harm.
-struct SingleEstimate {
-    double harm, standardError;
-};
-
-// The constants here were chosen so that the intervals of single runs cover the mean of many seeds as often as they
-// claim. `bench/verdict_coverage.py` measures that.
-SingleEstimate estimateLossHarm(double gap, const Scores& scores, const GapNoise& noise) {
-    constexpr double kConsistent = 5, kNoiseLeft = 0.55;
-    const double deviation = std::max({std::hypot(noise.overSteps, noise.overRows), noise.overEpochs, noise.nudged});
-    // The last validation is one moment of a gap that wanders, and the training loss has its mean over many. But that
-    // is blind to harm in inference alone, so it is used only where the two agree.
-    const double disagreement = std::abs(gap - scores.trainingGap.value_or(NAN));
-    if (!(disagreement <= kConsistent * deviation)) return {gap, deviation};
-    return {std::midpoint(gap, scores.trainingGap.value_or(gap)), std::hypot(kNoiseLeft * deviation, disagreement / 4)};
-}
-
-/// `singles` has an estimate from each run that can give one.
-std::optional<Interval> intervalOfHarm(const std::vector<double>& harms, const std::vector<SingleEstimate>& singles) {
-    constexpr double kLuck = 1.5;
-    const double spread = standardDeviationOf(harms);
-    if (harms.size() >= kSeedsForSpread && spread > 0) return intervalOfMean(harms);
-    if (singles.size() < harms.size())
-        return spread > 0 || (harms.front() == 0 && harms.size() > 1) ? std::optional(intervalOfMean(harms))
-                                                                      : std::nullopt;
-    double mean = 0, error = 0;
-    for (const SingleEstimate& single : singles) {
-        mean += single.harm / static_cast<double>(singles.size());
-        error += single.standardError / static_cast<double>(singles.size());
-    }
-    // Seeds that all give the same result, as when nothing is random, count as one.
-    if (spread > 0) error = std::max(error, spread) / std::sqrt(harms.size());
-    // Rounding is not expected to help, so a run that beats its twin shows how much chance can do.
-    const double luck = -kLuck * mean / studentTCriticalValue(0.95, kNoiseDegreesOfFreedom);
-    return Interval::around(mean, std::max(error, luck), kNoiseDegreesOfFreedom);
-}
-
-std::optional<PairedFigure> pairLosses(Runs runs, double tolerance) {
-    std::vector<double> own, twin, harms;
-    std::vector<SingleEstimate> singles;
-    double trivial = 0;
-    for (const Evidence& run : runs) {
-        if (!run.scores || !run.scores->twinLoss || !std::isfinite(run.scores->loss - *run.scores->twinLoss)) return {};
-        harms.push_back(own.emplace_back(run.scores->loss) - twin.emplace_back(*run.scores->twinLoss));
-        if (run.scores->noise) singles.push_back(estimateLossHarm(harms.back(), *run.scores, *run.scores->noise));
-        trivial += run.scores->trivialLoss.value_or(0) / static_cast<double>(runs.size());
-    }
-    constexpr double kLargestFloor = 0.001;
-    const double floor = std::min(kLargestFloor, kTrivialLossFraction * tolerance) * std::abs(trivial);
-    return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, singles),
-                        std::max(tolerance * std::abs(meanOf(twin)), floor)};
-}
-
-std::optional<PairedFigure> pairAccuracies(Runs runs, double tolerance) {
-    std::vector<double> own, twin, harms;
-    std::vector<SingleEstimate> singles;
-    for (const Evidence& run : runs) {
-        if (!run.scores || !run.scores->accuracy || !run.scores->twinAccuracy) return {};
-        harms.push_back(twin.emplace_back(*run.scores->twinAccuracy) - own.emplace_back(*run.scores->accuracy));
-        if (run.scores->noise) singles.push_back({harms.back(), run.scores->noise->ofAccuracy});
-    }
-    return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, singles), tolerance};
-}
-
-/// Returns the first run's figures, with the changed answers of all the runs.
-std::optional<AnswerDivergence> poolAnswers(Runs runs) {
-    std::optional<AnswerDivergence> pooled;
-    for (const Evidence& run : runs) {
-        if (!run.onSameWeights || run.onSameWeights->answers == 0) continue;
-        if (!pooled) {
-            pooled = run.onSameWeights;
-            continue;
-        }
-        pooled->answers += run.onSameWeights->answers;
-        pooled->clearChanges += (run.onSameWeights->clearChanges - pooled->clearChanges) *
-                                static_cast<double>(run.onSameWeights->answers) / static_cast<double>(pooled->answers);
-    }
-    return pooled;
 }
 
 /// Whether float32 beats a trivial predictor by enough that a run which learnt nothing would not pass.
@@ -178,12 +96,15 @@ public:
         if (any(failsWhereFloat32DoesNot)) return NotFinite;
         if (any(&Evidence::twinFailed)) return Float32Fails;
         if (any(isAboutToOverflow)) return OverflowAhead;
-        if (isHarm(verdict_.loss) || isHarm(verdict_.accuracy) || isEachHarmed()) return Harm;
+        if (isHarm(verdict_.loss) || isHarm(verdict_.accuracy) || isHarm(verdict_.outputLoss) || isEachHarmed())
+            return Harm;
         if (answersChange()) return AnswersChange;
         if (!std::ranges::all_of(runs_, &Evidence::hasTwin)) return NoTwin;
         const bool isInference = runs_.front().isInference;
         if (isInference ? !verdict_.answers : !verdict_.loss) return NoScores;
-        if (!isInference && !hasLearnt(runs_, verdict_)) return NothingLearnt;
+        if (!isInference && !hasLearnt(runs_, verdict_)) return any(wasCutOff) ? NoScores : NothingLearnt;
+        const double allowed = verdict_.loss.value_or(PairedFigure{}).allowed;
+        if (any([&](const Evidence& run) { return run.twinProgressSinceBest > allowed / 2; })) return StoppedEarly;
         if (std::ranges::any_of(verdict_.findings, [this](const EventRecord& each) { return isOpen(each); }))
             return OpenFinding;
         if (any(&Evidence::hasUnmeasuredRange)) return UnmeasuredRange;
@@ -278,7 +199,7 @@ Difference differenceOf(const Verdict& verdict, Runs runs) {
 int64_t seedsToSettle(const Verdict& verdict, size_t seeds) {
     constexpr double kMaxSeeds = 1000, kStandardErrors = 2.5;
     auto needed = static_cast<double>(std::max(kSeedsForSpread + 1, 2 * seeds));
-    for (const std::optional<PairedFigure>& figure : {verdict.loss, verdict.accuracy}) {
+    for (const std::optional<PairedFigure>& figure : {verdict.loss, verdict.accuracy, verdict.outputLoss}) {
         if (!figure || !figure->harm || figure->harm->high <= figure->allowed) continue;
         const double harm = std::max(0.0, figure->harm->estimate);
         const double margin = harm > figure->allowed ? harm : std::max(figure->allowed - harm, figure->allowed / 2);
@@ -319,16 +240,15 @@ std::vector<EventRecord> relevantFindings(const Verdict& verdict, const Judge& r
 }  // namespace
 
 bool looksHarmed(const Verdict& verdict) {
-    return (verdict.loss && verdict.loss->own - verdict.loss->twin > verdict.loss->allowed) ||
+    return (verdict.loss && verdict.loss->exceedsTolerance()) ||
+           (verdict.outputLoss && verdict.outputLoss->exceedsTolerance()) ||
            (verdict.accuracy && verdict.accuracy->twin - verdict.accuracy->own > verdict.accuracy->allowed) ||
            (verdict.answers && verdict.answers->clearChanges > verdict.tolerance);
 }
 
 Verdict judge(Runs runs, std::optional<double> tolerance) {
     Verdict verdict{.tolerance = tolerance.value_or(runs.front().tolerance)};
-    verdict.loss = pairLosses(runs, verdict.tolerance);
-    if (verdict.loss) verdict.accuracy = pairAccuracies(runs, verdict.tolerance);
-    verdict.answers = poolAnswers(runs);
+    estimateHarm(runs, verdict);
     verdict.findings = mergedFindings(runs);
 
     const Judge rules(runs, verdict);

@@ -36,6 +36,8 @@ struct PairedFigure {
     /// How much worse the runs are. Empty if there is nothing to estimate chance from.
     std::optional<Interval> harm{};
     double allowed = 0;  // The harm that the tolerance allows.
+
+    bool exceedsTolerance() const { return own - twin > allowed; }  // For a loss.
 };
 
 struct Verdict {
@@ -51,6 +53,7 @@ struct Verdict {
         NoTwin,
         NoScores,
         NothingLearnt,
+        StoppedEarly,
         OpenFinding,
         UnmeasuredRange,
         Chance,
@@ -64,6 +67,9 @@ struct Verdict {
     Difference difference = Difference::Unknown;
     double tolerance = 0;
     std::optional<PairedFigure> loss{}, accuracy{};
+    /// The loss of the one output that is furthest beyond its tolerance, and its name, if that differs from the total.
+    std::optional<PairedFigure> outputLoss{};
+    std::string output{};
     /// The answers against float32's on the same weights, over all the seeds.
     std::optional<AnswerDivergence> answers{};
     int64_t seedsNeeded = 0;  // Under Reason::Chance, about how many would settle it.

@@ -50,10 +50,19 @@ std::string describeNotFinite(std::span<const Evidence> runs) {
 /// Returns the gravest finding and its remedy.
 std::string causeAndRemedy(const Verdict& verdict, const Evidence& run) {
     for (const EventRecord& event : verdict.findings) {
+        // The search for a cause comes at a run's end. Before that, the layer with the most error may be only a victim.
+        if (event.finding && event.finding->kind == FindingKind::RoundingError && !run.isComplete)
+            return event.message + " Let the run finish, or ask the advisor, to find the cause.";
         if (event.finding && !isPortabilityProblem(event.finding->kind))
             return fmt::format("{} {}", event.message, remedyFor(*event.finding, event.layer));
     }
     return (run.failure.empty() ? "" : run.failure + ' ') + "Ask the advisor which layers to widen.";
+}
+
+const char* howElseToSettle(FindingKind kind) {
+    using enum FindingKind;
+    if (kind == LowHeadroom || kind == SlotUnderflow) return " Or settle it with more seeds.";
+    return isForecast(kind) || kind == LostUpdates || kind == GradientUnderflow ? " Or settle it with more steps." : "";
 }
 
 std::string describeChance(const Verdict& verdict) {
@@ -66,7 +75,20 @@ std::string describeChance(const Verdict& verdict) {
     if (accuracy.harm && accuracy.harm->high > accuracy.allowed)
         return fmt::format("Chance leaves room for a fall in accuracy of {:.2g} points, and the tolerance is {:.2g}",
                            100 * accuracy.harm->high, 100 * accuracy.allowed);
+    if (verdict.outputLoss && verdict.outputLoss->exceedsTolerance()) return "Chance may explain that";
     return "Too few answers were compared to tell whether more change than the tolerance allows";
+}
+
+/// Says which limit a safe result is within.
+std::string describeLimit(const Verdict& verdict, const Evidence& run) {
+    const PairedFigure loss = verdict.loss.value_or(PairedFigure{});
+    if (run.isInference) return fmt::format("which a tolerance of {} allows", describePercent(verdict.tolerance));
+    if (loss.own - loss.twin <= verdict.tolerance * std::abs(loss.twin))
+        return "within the tolerance of " + describePercent(verdict.tolerance);
+    return fmt::format(
+        "but that gap is tiny beside the {:.3g} that a constant prediction scores. If it matters to you, "
+        "lower the tolerance",
+        run.scores.value_or(Scores{}).trivialLoss.value_or(0));
 }
 
 /// Returns what follows the verdict's heading.
@@ -80,11 +102,12 @@ std::string reasonAndNextStep(const Verdict& verdict, std::span<const Evidence> 
         case Harm:
         case AnswersChange: return fmt::format("{}. {}", result, causeAndRemedy(verdict, run));
         case Float32Fails:
-            return "float32 fails too, so precision is not the only fault. Look at the data and the learning rate.";
+            return "float32 fails too, so precision is not the only fault. Look at the data" +
+                   std::string(run.isInference ? ", and predict it to find the row." : " and the learning rate.");
         case NoTwin: return "there is no float32 run to judge it by. Train it with a twin.";
         case NoScores:
             return run.isComplete ? "its last results could not be set beside float32's. Train it again."
-                                  : result + ". Let it finish.";
+                                  : result + ". Resume it, or let it finish.";
         case NothingLearnt:
             if (!run.scores || !run.scores->trivialLoss)
                 return result + ", but what a constant prediction scores is not known, so float32 may not have learnt.";
@@ -92,19 +115,18 @@ std::string reasonAndNextStep(const Verdict& verdict, std::span<const Evidence> 
                 "float32 itself does little or no better than a constant prediction (a loss of {:.4g} against {:.4g}), "
                 "so there is nothing for rounding to spoil. Train for more steps, or mend the model.",
                 run.scores->twinLoss.value_or(0), *run.scores->trivialLoss);
-        case OpenFinding: {
-            const auto& open = verdict.openFindings;
-            const bool needsSeeds =
-                open.contains(FindingKind::LowHeadroom) || open.contains(FindingKind::SlotUnderflow);
-            return fmt::format("{}, but a finding is still open. {} Or settle it with more {}.", result,
-                               causeAndRemedy(verdict, run), needsSeeds ? "seeds" : "steps");
-        }
+        case StoppedEarly:
+            return result + ", but early stopping ended it while float32 was still improving. Give it more patience.";
+        case OpenFinding:
+            return fmt::format("{}, but a finding is still open. {}{}", result, causeAndRemedy(verdict, run),
+                               howElseToSettle(verdict.findings.front().finding.value_or(Finding{}).kind));
         case UnmeasuredRange:
             return result + ", but nothing measured how near its values come to overflowing. Train it with probes.";
         case Chance:
             return fmt::format("{}. {}. {}", result, describeChance(verdict),
-                               run.isInference ? "Give it more rows."
-                                               : fmt::format("About {} seeds would settle it.", verdict.seedsNeeded));
+                               run.isInference
+                                   ? "Give it more rows."
+                                   : fmt::format("It would take {} seeds or more to settle it.", verdict.seedsNeeded));
         case Unfinished:
             if (run.isInference)
                 return fmt::format("{}, but only {} of {} rows were tried.", result, run.steps, run.plannedSteps);
@@ -112,7 +134,7 @@ std::string reasonAndNextStep(const Verdict& verdict, std::span<const Evidence> 
                                result, run.steps, run.plannedSteps);
         case WithinTolerance: break;
     }
-    std::string text = fmt::format("{}, within the tolerance of {}.", result, describePercent(verdict.tolerance));
+    std::string text = fmt::format("{}, {}.", result, describeLimit(verdict, run));
     for (const EventRecord& event : verdict.findings) {
         if (event.finding && isForecast(event.finding->kind)) text += " A longer run may not be. " + event.message;
     }
@@ -140,6 +162,8 @@ std::string describeResult(const Verdict& verdict, std::span<const Evidence> run
                     describeLossGap(*verdict.loss));
     if (const auto& accuracy = verdict.accuracy; accuracy && accuracy->twin - accuracy->own > accuracy->allowed)
         text += fmt::format(", and the accuracy is {:.3f} against {:.3f}", accuracy->own, accuracy->twin);
+    if (verdict.outputLoss && verdict.outputLoss->exceedsTolerance())
+        text += fmt::format(", and the loss on {} alone {}", verdict.output, describeLossGap(*verdict.outputLoss));
     return text;
 }
 

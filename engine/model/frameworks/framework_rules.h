@@ -94,6 +94,8 @@ struct UpdateRules {
     /// The back end, if any, on which Adam rounds its betas to the format of the model's first variable, for all the
     /// variables. A run does not copy that, and reports it.
     const char* adamFollowsFirstVariableOn = nullptr;
+    /// Likewise, the back end on which Nadam's bias correction stays as it began, under a dynamic loss scale.
+    const char* nadamStallsUnderScalingOn = nullptr;
 };
 
 struct FrameworkRules {

@@ -79,7 +79,8 @@ const FrameworkRules& kerasRules() {
         .updates = {.inVariableFormat = true,
                     .clampsVariance = false,
                     .normsOverflow = true,
-                    .adamFollowsFirstVariableOn = "PyTorch"},
+                    .adamFollowsFirstVariableOn = "PyTorch",
+                    .nadamStallsUnderScalingOn = "JAX"},
         .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},
         // Only TensorFlow finds the logits behind a softmax or a sigmoid.
         .losses = {.looksThroughToLogits = false,

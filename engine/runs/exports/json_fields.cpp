@@ -37,10 +37,12 @@ JsonFields stepFields(const StepRecord& step) {
 void addVerdict(JsonFields& fields, const Verdict& verdict) {
     fields.insert(fields.end(), {{"safety", kSafeties.of(verdict.safety)}, {"tolerance", verdict.tolerance}});
     Config harm;
-    for (const auto& [name, figure] : {std::pair{"loss", verdict.loss}, {"accuracy", verdict.accuracy}}) {
+    for (const auto& [name, figure] :
+         {std::pair{"loss", verdict.loss}, {"accuracy", verdict.accuracy}, {"output_loss", verdict.outputLoss}}) {
         if (!figure) continue;
         Config members{{"value", figure->own}, {"float32", figure->twin}, {"allowed", figure->allowed}};
         if (figure->harm) members["interval"] = Value::List{figure->harm->low, figure->harm->high};
+        if (name == std::string_view("output_loss")) members["output"] = verdict.output;
         harm[name] = members;
     }
     if (verdict.answers && verdict.answers->agreement) harm["changed_answers"] = verdict.answers->clearChanges;

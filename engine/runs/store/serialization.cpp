@@ -26,14 +26,17 @@ void listEvidenceMembers(T& item, const Each& each) {
         each({"losses_not_finite", "unmeasured_range", "twin_progress", "scores", "from_twin", "on_same_weights"},
              item.nonFiniteLosses, item.hasUnmeasuredRange, item.twinProgress, item.scores, item.fromTwin,
              item.onSameWeights);
-        each({"drift", "findings"}, item.drift, item.findings);
+        each({"twin_progress_since_best", "drift", "findings"}, item.twinProgressSinceBest, item.drift, item.findings);
+    } else if constexpr (kIsOneOf<T, OutputScores>) {
+        each({"output", "loss", "twin_loss", "trivial_loss", "noise"}, item.output, item.loss, item.twinLoss,
+             item.trivialLoss, item.noise);
     } else if constexpr (kIsOneOf<T, Evidence::Drift>) {
         each({"step", "divergence", "nudged"}, item.step, item.divergence, item.nudged);
     } else if constexpr (kIsOneOf<T, Scores>) {
         each({"step", "held_out", "loss", "twin_loss", "accuracy", "twin_accuracy"}, item.step, item.isHeldOut,
              item.loss, item.twinLoss, item.accuracy, item.twinAccuracy);
-        each({"trivial_loss", "trivial_accuracy", "training_gap", "noise"}, item.trivialLoss, item.trivialAccuracy,
-             item.trainingGap, item.noise);
+        each({"trivial_loss", "trivial_accuracy", "training_gap", "noise", "outputs"}, item.trivialLoss,
+             item.trivialAccuracy, item.trainingGap, item.noise, item.outputs);
     } else if constexpr (kIsOneOf<T, GapNoise>) {
         each({"steps", "rows", "epochs", "nudged", "accuracy"}, item.overSteps, item.overRows, item.overEpochs,
              item.nudged, item.ofAccuracy);

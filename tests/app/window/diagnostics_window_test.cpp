@@ -256,9 +256,9 @@ private Q_SLOTS:
         click("untickRuns");
         QVERIFY(!find("exportCompared")->isEnabled());
         list->item(0)->setCheckState(Qt::Checked);
-        QTRY_VERIFY(label("verdicts").contains("tolerance of 2%"));
-        find<QDoubleSpinBox>("comparedTolerance")->setValue(1);
-        QTRY_VERIFY(label("verdicts").contains("tolerance of 1%"));
+        QTRY_VERIFY(label("verdicts").contains("Unsafe"));
+        find<QDoubleSpinBox>("comparedTolerance")->setValue(100);
+        QTRY_VERIFY(!label("verdicts").contains("Unsafe"));
     }
 
     void adviceBecomesAVariant() {

@@ -62,6 +62,42 @@ private Q_SLOTS:
         QCOMPARE(headlineOf(verdictAfterTraining(problem)), "unsafe: rounding-error in out");
     }
 
+    void aSmallOutputIsJudgedBesideALargeOne() {
+        ToyProblem problem = offsetTargets();
+        Project& project = problem.project;
+        project.graph.outputs.push_back({"other", project.graph.add({"other", "Dense", {{"units", 1}}}, {{"x"}})});
+        project.training.losses.push_back({"other", {"MeanSquaredError"}});
+        project.training.losses[0].weight = 1e-4;
+        for (Batch* rows : {&problem.rows.training, &problem.rows.validation}) {
+            std::vector<double> firstFeature(rows->rows);
+            for (int64_t row = 0; row < rows->rows; ++row)
+                firstFeature[row] = rows->inputs["x"].at(4 * row) + static_cast<double>(row % 2);
+            rows->targets["other"] = arrayOf({rows->rows, 1}, firstFeature);
+        }
+        const Verdict verdict = verdictAfterTraining(problem);
+        QCOMPARE(headlineOf(verdict), "unsafe: shared-offset in pressure");
+        QVERIFY(verdict.output == "pressure" && !verdict.loss.value_or(PairedFigure{1}).exceedsTolerance());
+    }
+
+    void aChangeOfPolicyClearsOnlyTheLayersThatItTouches() {
+        ToyProblem problem = healthyRegression("mixed_float16");
+        std::get<std::vector<double>>(problem.rows.training.inputs["x"].values)[0] = 1e5;
+        const auto openAfterWidening = [&](const char* layer) {
+            const RunChange change{.policies = {{0, underKeras(kMixedFloat16, {{layer, {}}})}}};
+            return verdictOn(trainOn(problem, {.changes = {{479, change}}}).runs[0]).openFindings;
+        };
+        QVERIFY(openAfterWidening("out").contains(FindingKind::ForwardOverflow));
+        QVERIFY(openAfterWidening("hidden").empty());
+    }
+
+    void anOutlierOrAWideColumnHidesNoErrorInTheOthers() {
+        AnswerMeter meter({AnswerKind::Values});
+        for (const double outlier : {1e6, 100.0, 100.0})
+            meter.add({{arrayOf({2, 2}, {-outlier, 500, 100, 500})}, {Array{}}},
+                      {{arrayOf({2, 2}, {-outlier, 499, 100, 501})}, {Array{}}});
+        VERIFY_NEAR(meter.result().relativeError.value_or(0), std::sqrt(0.5), 1e-6);
+    }
+
     void theWeightsAveragesAreWhatIsJudged() {
         ToyProblem problem = healthyRegression("bfloat16");
         problem.project.training.optimizer = {"SGD",
@@ -91,6 +127,22 @@ private Q_SLOTS:
         problem = healthyRegression("float32");
         problem.project.variants[0].policies.overrides["hidden"] = Policy::parse("bfloat16");
         QVERIFY(verdictAfterTraining(problem).openFindings.contains(FindingKind::BackendFault));
+        problem = healthyRegression("mixed_float16");
+        problem.project.training.optimizer.className = "Nadam";
+        VERIFY_CONTAINS(verdictAfterTraining(problem).message.c_str(), "on the JAX back end Nadam");
+    }
+
+    void findingTheBestConstantIsNotLearning() {
+        // The inputs say nothing, and a focal loss's best constant is not the classes' frequency.
+        std::vector<double> flags = valuesOf(randomArray({1024, 1}, 7));
+        for (double& flag : flags) flag = flag > 0.4 ? 1 : 0;
+        ToyProblem problem =
+            regression(chain({1}, {{"out", "Dense", {{"units", 1}}}}), arrayOf({1024, 1}, std::vector(1024, 0.0)),
+                       arrayOf({1024, 1}, flags), "mixed_bfloat16", 300);
+        problem.project.training.losses[0].loss = {
+            "BinaryFocalCrossentropy", {{"from_logits", true}, {"apply_class_balancing", true}, {"alpha", 0.9}}};
+        problem.project.training.optimizer.config["learning_rate"] = 0.01;
+        QCOMPARE(verdictAfterTraining(problem).reason, Verdict::Reason::NothingLearnt);
     }
 
     void anOverflowIsForetoldWellBeforeItHappens() {

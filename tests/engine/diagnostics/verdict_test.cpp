@@ -101,6 +101,7 @@ private Q_SLOTS:
 
     void nearZeroTheToleranceIsOfATrivialPredictorsLoss() {
         QCOMPARE(judge(withNoise(runWith(1e-3, 1e-9), 1e-5)).safety, Safety::Safe);
+        VERIFY_CONTAINS(judge(withNoise(runWith(1e-3, 1e-9), 1e-5)).message.c_str(), "tiny beside the 2.3 that");
         QCOMPARE(judge(withNoise(runWith(1e-2, 1e-9), 1e-5)).safety, Safety::Unsafe);
     }
 
@@ -118,7 +119,7 @@ private Q_SLOTS:
         for (const double loss : {0.4, 0.5, 0.53}) {
             const Verdict verdict = judge(withNoise(runWith(loss), 0.02));
             QVERIFY(verdict.reason == Verdict::Reason::Chance && verdict.seedsNeeded >= 4);
-            VERIFY_CONTAINS(verdict.message.c_str(), "seeds would settle it");
+            VERIFY_CONTAINS(verdict.message.c_str(), "seeds or more to settle it");
         }
         // So far below its twin, a run shows that chance is large, whatever its own estimate says.
         QCOMPARE(judge(runWith(0.4)).safety, Safety::Inconclusive);
@@ -156,6 +157,13 @@ private Q_SLOTS:
         QCOMPARE(judge(run).reason, Verdict::Reason::Unfinished);
         run.plannedSteps = 4000;
         QCOMPARE(judge(run).reason, Verdict::Reason::OverflowAhead);
+    }
+
+    void aRunThatStopsEarlierThanFloat32WouldIsNotSafe() {
+        EvidenceLog log{runWith(0)};
+        for (const auto& [loss, twinLoss] : {std::pair{0.6, 0.6}, {0.5, 0.51}, {0.501, 0.5}})
+            log.add(Scores{std::ssize(log.recentScores), true, loss, twinLoss, {}, {}, 2.3, {}, {}, GapNoise{}});
+        QCOMPARE(judge(log.snapshot()).reason, Verdict::Reason::StoppedEarly);
     }
 
     void answersThatChangeAreHarmAtAnEqualLoss() {

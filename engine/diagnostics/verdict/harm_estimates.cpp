@@ -1,0 +1,131 @@
+#include "engine/diagnostics/verdict/harm_estimates.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace mantissa {
+namespace {
+
+/// GapNoise is itself a rough estimate, worth about a sample with this many degrees of freedom.
+constexpr int kNoiseDegreesOfFreedom = 4;
+
+/// What one run, without any other seed, says of its policy's harm.
+struct SingleEstimate {
+    double harm, standardError;
+};
+
+// The constants here were chosen so that the intervals of single runs cover the mean of many seeds as often as they
+// claim. `bench/verdict_coverage.py` measures that.
+SingleEstimate estimateLossHarm(double gap, const Scores& scores, const GapNoise& noise) {
+    constexpr double kConsistent = 5, kNoiseLeft = 0.55;
+    const double deviation = std::max({std::hypot(noise.overSteps, noise.overRows), noise.overEpochs, noise.nudged});
+    // The last validation is one moment of a gap that wanders, and the training loss has its mean over many. But that
+    // is blind to harm in inference alone, so it is used only where the two agree.
+    const double disagreement = std::abs(gap - scores.trainingGap.value_or(NAN));
+    if (!(disagreement <= kConsistent * deviation)) return {gap, deviation};
+    return {std::midpoint(gap, scores.trainingGap.value_or(gap)), std::hypot(kNoiseLeft * deviation, disagreement / 4)};
+}
+
+/// `singles` has an estimate from each run that can give one.
+std::optional<Interval> intervalOfHarm(const std::vector<double>& harms, const std::vector<SingleEstimate>& singles) {
+    constexpr double kLuck = 1.5;
+    const double spread = standardDeviationOf(harms);
+    if (harms.size() >= kSeedsForSpread && spread > 0) return intervalOfMean(harms);
+    if (singles.size() < harms.size())
+        return spread > 0 || (harms.front() == 0 && harms.size() > 1) ? std::optional(intervalOfMean(harms))
+                                                                      : std::nullopt;
+    double mean = 0, error = 0;
+    for (const SingleEstimate& single : singles) {
+        mean += single.harm / static_cast<double>(singles.size());
+        error += single.standardError / static_cast<double>(singles.size());
+    }
+    // Seeds that all give the same result, as when nothing is random, count as one.
+    if (spread > 0) error = std::max(error, spread) / std::sqrt(harms.size());
+    // Rounding is not expected to help, so a run that beats its twin shows how much chance can do.
+    const double luck = -kLuck * mean / studentTCriticalValue(0.95, kNoiseDegreesOfFreedom);
+    return Interval::around(mean, std::max(error, luck), kNoiseDegreesOfFreedom);
+}
+
+double allowedLoss(double tolerance, double twinLoss, double trivialLoss) {
+    constexpr double kLargestFloor = 0.001;
+    return std::fmax(tolerance * std::abs(twinLoss),
+                     std::min(kLargestFloor, kTrivialLossFraction * tolerance) * std::abs(trivialLoss));
+}
+
+/// Sets the verdict's `outputLoss` and `output`.
+void pairWorstOutput(std::span<const Evidence> runs, Verdict& verdict) {
+    // Only the rows tell of an output's own noise. The steps would tell of about twice as much again.
+    constexpr double kUnseenNoise = 3;
+    const auto outputsOf = [](const Evidence& run) { return run.scores.value_or(Scores{}).outputs; };
+    const auto excessOf = [](const PairedFigure& figure) { return (figure.own - figure.twin) / figure.allowed; };
+    for (const OutputScores& first : outputsOf(runs.front())) {
+        std::vector<double> own, twin, harms;
+        std::vector<SingleEstimate> singles;
+        for (const Evidence& run : runs) {
+            for (const OutputScores& scores : outputsOf(run)) {
+                if (scores.output != first.output) continue;
+                harms.push_back(own.emplace_back(scores.loss) - twin.emplace_back(scores.twinLoss));
+                singles.push_back({harms.back(), kUnseenNoise * scores.noise});
+            }
+        }
+        const PairedFigure figure{meanOf(own), meanOf(twin), intervalOfHarm(harms, singles),
+                                  allowedLoss(verdict.tolerance, meanOf(twin), first.trivialLoss)};
+        if (verdict.outputLoss && !(excessOf(figure) > excessOf(*verdict.outputLoss))) continue;
+        verdict.outputLoss = figure;
+        verdict.output = first.output;
+    }
+}
+
+std::optional<PairedFigure> pairLosses(std::span<const Evidence> runs, double tolerance) {
+    std::vector<double> own, twin, harms;
+    std::vector<SingleEstimate> singles;
+    double trivial = 0;
+    for (const Evidence& run : runs) {
+        if (!run.scores || !run.scores->twinLoss || !std::isfinite(run.scores->loss - *run.scores->twinLoss)) return {};
+        harms.push_back(own.emplace_back(run.scores->loss) - twin.emplace_back(*run.scores->twinLoss));
+        if (run.scores->noise) singles.push_back(estimateLossHarm(harms.back(), *run.scores, *run.scores->noise));
+        trivial += run.scores->trivialLoss.value_or(0) / static_cast<double>(runs.size());
+    }
+    return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, singles),
+                        allowedLoss(tolerance, meanOf(twin), trivial)};
+}
+
+std::optional<PairedFigure> pairAccuracies(std::span<const Evidence> runs, double tolerance) {
+    std::vector<double> own, twin, harms;
+    std::vector<SingleEstimate> singles;
+    for (const Evidence& run : runs) {
+        if (!run.scores || !run.scores->accuracy || !run.scores->twinAccuracy) return {};
+        harms.push_back(twin.emplace_back(*run.scores->twinAccuracy) - own.emplace_back(*run.scores->accuracy));
+        if (run.scores->noise) singles.push_back({harms.back(), run.scores->noise->ofAccuracy});
+    }
+    return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, singles), tolerance};
+}
+
+/// Returns the first run's figures, with the changed answers of all the runs.
+std::optional<AnswerDivergence> poolAnswers(std::span<const Evidence> runs) {
+    std::optional<AnswerDivergence> pooled;
+    for (const Evidence& run : runs) {
+        if (!run.onSameWeights || run.onSameWeights->answers == 0) continue;
+        if (!pooled) {
+            pooled = run.onSameWeights;
+            continue;
+        }
+        pooled->answers += run.onSameWeights->answers;
+        pooled->clearChanges += (run.onSameWeights->clearChanges - pooled->clearChanges) *
+                                static_cast<double>(run.onSameWeights->answers) / static_cast<double>(pooled->answers);
+    }
+    return pooled;
+}
+
+}  // namespace
+
+void estimateHarm(std::span<const Evidence> runs, Verdict& verdict) {
+    verdict.answers = poolAnswers(runs);
+    verdict.loss = pairLosses(runs, verdict.tolerance);
+    if (!verdict.loss) return;
+    verdict.accuracy = pairAccuracies(runs, verdict.tolerance);
+    pairWorstOutput(runs, verdict);
+}
+
+}  // namespace mantissa
