@@ -40,16 +40,18 @@ void append(std::vector<Cause>& causes, std::vector<Cause> more) {
 }  // namespace
 
 std::vector<Cause> searchForHarm(LiveRun& run, Trainer& twin, BatchSource& source, const Batch& heldOut, Arena& arena) {
-    constexpr int64_t kProbedBatches = 3, kStepsForStalls = 8;
+    constexpr int64_t kProbedBatches = 3, kStepsForStalls = 8, kPartsOfEpoch = 8;
     Trainer& trainer = *run.trainer;
     const int64_t next = run.totals.steps + 1;
-    std::vector<Cause> causes;
+    std::vector<Cause> causes = findMergedInputs(trainer.runner(), heldOut);
+    // The rows may be sorted, so batches from all over an epoch are tried.
+    for (int64_t part = 0; part < kPartsOfEpoch && causes.empty(); ++part)
+        causes =
+            findMergedInputs(trainer.runner(), source.training(next + part * source.stepsPerEpoch() / kPartsOfEpoch));
     const auto addProbe = [&](const ProbeResult& probed) {
         append(causes, probed.findings);
         append(causes, findHarmInProbe(probed, trainer.runner().policies().update));
     };
-    append(causes, findMergedInputs(trainer.runner(), heldOut));
-    append(causes, findMergedInputs(trainer.runner(), source.training(next)));  // Validation rows may be sorted.
     for (int64_t step = next; step < next + kProbedBatches; ++step)
         addProbe(trainer.probe(source.training(step), step));
     addProbe(probeInference(trainer.runner(), heldOut));

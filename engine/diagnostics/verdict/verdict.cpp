@@ -103,8 +103,7 @@ public:
         const bool isInference = runs_.front().isInference;
         if (isInference ? !verdict_.answers : !verdict_.loss) return NoScores;
         if (!isInference && !hasLearnt(runs_, verdict_)) return any(wasCutOff) ? NoScores : NothingLearnt;
-        const double allowed = verdict_.loss.value_or(PairedFigure{}).allowed;
-        if (any([&](const Evidence& run) { return run.twinProgressSinceBest > allowed / 2; })) return StoppedEarly;
+        if (any([](const Evidence& run) { return run.twinProgressSinceBest > 0; })) return StoppedEarly;
         if (std::ranges::any_of(verdict_.findings, [this](const EventRecord& each) { return isOpen(each); }))
             return OpenFinding;
         if (any(&Evidence::hasUnmeasuredRange)) return UnmeasuredRange;

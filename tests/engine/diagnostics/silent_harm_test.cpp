@@ -56,6 +56,23 @@ private Q_SLOTS:
         }
     }
 
+    void mergedInputsAreFoundInSortedRows() {
+        constexpr int64_t kIds = 1024, kRows = 4 * kIds;
+        const std::vector<double> values = valuesOf(randomArray({kIds}, 3));
+        std::vector<double> ids, y;
+        for (int64_t row = 0; row < kRows; ++row) {
+            ids.push_back(static_cast<double>(row % kIds));
+            y.push_back(values[row % kIds]);
+        }
+        // It ends with an epoch, so the next batch and the first held-out one have only ids that bfloat16 holds.
+        ToyProblem problem = mergedIds();
+        problem.rows =
+            regression(problem.project.graph, arrayOf({kRows, 1}, ids), arrayOf({kRows, 1}, y), "float32", 1).rows;
+        problem.project.training.shuffle = false;
+        problem.project.training.steps = 384;
+        QCOMPARE(headlineOf(verdictAfterTraining(problem)), "unsafe: merged-inputs in flat");
+    }
+
     void otherHarmIsPutDownToTheLayerThatAddsTheMostError() {
         ToyProblem problem = healthyRegression("mixed_bfloat16");
         problem.project.variants[0].policies.overrides["out"] = Policy::parse("mixed_e8m1");

@@ -161,7 +161,7 @@ private Q_SLOTS:
 
     void aRunThatStopsEarlierThanFloat32WouldIsNotSafe() {
         EvidenceLog log{runWith(0)};
-        for (const auto& [loss, twinLoss] : {std::pair{0.6, 0.6}, {0.5, 0.51}, {0.501, 0.5}})
+        for (const auto& [loss, twinLoss] : {std::pair{0.6, 0.6}, {0.5, 0.5001}, {0.501, 0.5}})
             log.add(Scores{std::ssize(log.recentScores), true, loss, twinLoss, {}, {}, 2.3, {}, {}, GapNoise{}});
         QCOMPARE(judge(log.snapshot()).reason, Verdict::Reason::StoppedEarly);
     }
