@@ -58,7 +58,7 @@ def works(words: list[str], folder: Path) -> bool:
     verb = words.index("mantissa") + 1
     if words[verb] == "resume":
         interrupt_a_run(words[:verb], folder)
-    shortened = words + ([] if "--steps" in words else FEW_STEPS.get(words[verb], []))
+    shortened = words + ([] if {"--steps", "--inference"} & set(words) else FEW_STEPS.get(words[verb], []))
     done = subprocess.run(shortened, cwd=folder, capture_output=True, text=True, check=False)
     print(
         "ok  " if done.returncode == 0 else "FAIL",

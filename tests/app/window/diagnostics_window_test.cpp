@@ -257,8 +257,11 @@ private Q_SLOTS:
         QVERIFY(!find("exportCompared")->isEnabled());
         list->item(0)->setCheckState(Qt::Checked);
         QTRY_VERIFY(label("verdicts").contains("Unsafe"));
-        find<QDoubleSpinBox>("comparedTolerance")->setValue(100);
-        QTRY_VERIFY(!label("verdicts").contains("Unsafe"));
+        click("untickRuns");
+        list->item(5)->setCheckState(Qt::Checked);
+        QTRY_VERIFY2(label("verdicts").contains("within the tolerance of 2%"), qPrintable(label("verdicts")));
+        find<QDoubleSpinBox>("comparedTolerance")->setValue(50);
+        QTRY_VERIFY(label("verdicts").contains("within the tolerance of 50%"));
     }
 
     void adviceBecomesAVariant() {

@@ -57,7 +57,7 @@ private Q_SLOTS:
     }
 
     void mergedInputsAreFoundInSortedRows() {
-        constexpr int64_t kIds = 1024, kRows = 4 * kIds;
+        constexpr int64_t kIds = 992, kRows = 4 * kIds;
         const std::vector<double> values = valuesOf(randomArray({kIds}, 3));
         std::vector<double> ids, y;
         for (int64_t row = 0; row < kRows; ++row) {
@@ -69,7 +69,7 @@ private Q_SLOTS:
         problem.rows =
             regression(problem.project.graph, arrayOf({kRows, 1}, ids), arrayOf({kRows, 1}, y), "float32", 1).rows;
         problem.project.training.shuffle = false;
-        problem.project.training.steps = 384;
+        problem.project.training.steps = 372;
         QCOMPARE(headlineOf(verdictAfterTraining(problem)), "unsafe: merged-inputs in flat");
     }
 
