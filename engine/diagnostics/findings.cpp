@@ -8,115 +8,91 @@ namespace mantissa {
 namespace {
 
 struct FindingText {
+    FindingKind kind;
     const char *title, *advice;
 };
 
-FindingText textFor(FindingKind kind) {
-    using enum FindingKind;
-    switch (kind) {
-        case ScaleProbing:
-            return {
-                "The scale found its ceiling",
-                "That is how dynamic scaling works: the step is dropped and the scale falls. Nothing needs fixing."};
-        case ForwardOverflow:
-            return {"Forward overflow",
-                    "The loss scale plays no part in the forward pass, so no scale can cure it. Widen the layer, or "
-                    "make its values smaller."};
-        case BackwardOverflow:
-            return {"Backward overflow",
-                    "No dynamic scale is finding its ceiling here. If the gradient would fit unscaled, lower the fixed "
-                    "scale or make it dynamic. If not, widen the layer."};
-        case UpdateOverflow:
-            return {"Update overflow",
-                    "Updates are unscaled, so no scale can cure it. Keep the layer's variables and slots in float32, "
-                    "or lower the learning rate."};
-        case NotANumber:
-            return {"Not a number",
-                    "An operation had no answer, as with 0 / 0, the root of a negative number or an id outside a "
-                    "table. No scale can cure it."};
-        case BadData: return {"Bad data", "No scale and no format can cure it. Correct that row, or leave it out."};
-        case BadWeights:
-            return {"Bad weights",
-                    "No scale can cure it. Load other weights, keep them in float32, or draw fresh ones."};
-        case SilentOverflow:
-            return {"Silent overflow",
-                    "The step was applied all the same, since saturation or a later layer hid it. Widen the layer, or "
-                    "make its values smaller."};
-        case GradientUnderflow:
-            return {"Gradients flush to zero",
-                    "This layer and those before it learn little or nothing. A higher loss scale helps if other "
-                    "gradients have room for it, and a dynamic one finds the highest. Else widen the layer."};
-        case ValueUnderflow:
-            return {"Values flush to zero",
-                    "The loss scale plays no part in the forward pass, so no scale can cure it. Widen the layer, or "
-                    "make its values larger."};
-        case LostUpdates:
-            return {"Updates are lost",
-                    "They are less than half the gap between the weight's neighbours. Use a mixed policy, Kahan "
-                    "summation or stochastic rounding."};
-        case FallingScale:
-            return {"The scale only falls",
-                    "Either gradients are exploding, or the overflow is one that no scale can cure. Small gradients "
-                    "will flush to zero. Look at the skips before it."};
-        case RuinedStatistics:
-            return {"Moving statistics are ruined",
-                    "A skip does not undo the forward pass, so the NaN stays for good: training looks healthy, and "
-                    "inference is ruined. Cure the overflow that caused the skip."};
-        case OverflowAhead:
-            return {"An overflow lies ahead",
-                    "The step is an estimate from the growth so far, which may yet level off. Widen the layer, or keep "
-                    "its values small by scaling the targets or normalising."};
-        case VanishingAhead:
-            return {"Values are vanishing",
-                    "The step is an estimate from their fall so far. For gradients, a dynamic loss scale helps. Else "
-                    "widen the layer."};
-        case LowHeadroom:
-            return {"Little headroom",
-                    "Nothing overflowed, but another seed or another row may. Try more seeds, or widen the layer."};
-        case SlotUnderflow:
-            return {"Squared gradients underflow",
-                    "The update is then divided by little but epsilon. That may never strike, or ruin the run in one "
-                    "step. Use a mixed policy, or a much larger epsilon."};
-        case MergedInputs:
-            return {"Distinct inputs merge",
-                    "The model cannot tell apart what the cast has made equal. Give ids an integer dtype, centre other "
-                    "features, or widen the layer."};
-        case SharedOffset:
-            return {"Values share an offset",
-                    "The format spends its bits on the offset, and has too few left for the differences. Widen the "
-                    "layer, or subtract the offset, as by standardising the targets."};
-        case Outlier:
-            return {"Outliers set the scale",
-                    "A few large values decide the tensor's scale, and the rest fall below the format. Use 16-bit "
-                    "operands in this layer, or scales for each block."};
-        case StalledState:
-            return {"A moving average has stopped",
-                    "Its format is too coarse for the small part that each step adds. Use a mixed policy, which keeps "
-                    "it in float32."};
-        case FrequentSkips:
-            return {"Many steps are skipped",
-                    "Each skip that lowers the scale costs a batch. Start the scale lower, or let it grow less often."};
-        case RoundingError:
-            return {"The most rounding error",
-                    "Of all the layers, this one adds the most to the distance from float32 on the same weights. Widen "
-                    "it first."};
-        case BackendFault:
-            return {"A back end's own fault", "The run does not copy it, so its result does not cover that back end."};
-        case AttentionScores:
-            return {"Elsewhere: attention scores",
-                    "The framework ideal keeps scores in float32. One that stores them in the compute format, as Keras "
-                    "does, gets infinity, and then NaN. Keep the layer in float32 there."};
-        case LossIntermediate:
-            return {"Elsewhere: the loss",
-                    "The framework ideal works the loss out in float32, and from logits where it can. Do the same "
-                    "elsewhere, or the loss is infinite or clipped."};
-        case Epsilon: return {"Elsewhere: an epsilon", "Raise it, or keep that arithmetic in float32 there too."};
-        case PoisonedStatistics: break;
-    }
-    return {
-        "Elsewhere: moving statistics",
-        "Under the framework ideal a skip changes nothing. Keras moves its statistics in the forward pass, and keeps "
-        "the NaN for good: training looks healthy, and inference is ruined."};
+constexpr auto kTexts = std::to_array<FindingText>({
+    {FindingKind::ScaleProbing, "The scale found its ceiling",
+     "That is how dynamic scaling works: the step is dropped and the scale falls. Nothing needs fixing."},
+    {FindingKind::ForwardOverflow, "Forward overflow",
+     "The loss scale plays no part in the forward pass, so no scale can cure it. Widen the layer, or "
+     "make its values smaller."},
+    {FindingKind::BackwardOverflow, "Backward overflow",
+     "No dynamic scale is finding its ceiling here. If the gradient would fit unscaled, lower the fixed "
+     "scale or make it dynamic. If not, widen the layer."},
+    {FindingKind::UpdateOverflow, "Update overflow",
+     "Updates are unscaled, so no scale can cure it. Keep the layer's variables and slots in float32, "
+     "or lower the learning rate."},
+    {FindingKind::NotANumber, "Not a number",
+     "An operation had no answer, as with 0 / 0, the root of a negative number or an id outside a "
+     "table. No scale can cure it."},
+    {FindingKind::BadData, "Bad data", "No scale and no format can cure it. Correct that row, or leave it out."},
+    {FindingKind::BadWeights, "Bad weights",
+     "No scale can cure it. Load other weights, keep them in float32, or draw fresh ones."},
+    {FindingKind::SilentOverflow, "Silent overflow",
+     "The step was applied all the same, since saturation or a later layer hid it. Widen the layer, or "
+     "make its values smaller."},
+    {FindingKind::GradientUnderflow, "Gradients flush to zero",
+     "This layer and those before it learn little or nothing. A higher loss scale helps if other "
+     "gradients have room for it, and a dynamic one finds the highest. Else widen the layer."},
+    {FindingKind::ValueUnderflow, "Values flush to zero",
+     "The loss scale plays no part in the forward pass, so no scale can cure it. Widen the layer, or "
+     "make its values larger."},
+    {FindingKind::LostUpdates, "Updates are lost",
+     "They are less than half the gap between the weight's neighbours. Use a mixed policy, Kahan "
+     "summation or stochastic rounding."},
+    {FindingKind::FallingScale, "The scale only falls",
+     "Either gradients are exploding, or the overflow is one that no scale can cure. Small gradients "
+     "will flush to zero. Look at the skips before it."},
+    {FindingKind::RuinedStatistics, "Moving statistics are ruined",
+     "A skip does not undo the forward pass, so the NaN stays for good: training looks healthy, and "
+     "inference is ruined. Cure the overflow that caused the skip."},
+    {FindingKind::OverflowAhead, "An overflow lies ahead",
+     "The step is an estimate from the growth so far, which may yet level off. Widen the layer, or keep "
+     "its values small by scaling the targets or normalising."},
+    {FindingKind::VanishingAhead, "Values are vanishing",
+     "The step is an estimate from their fall so far. For gradients, a dynamic loss scale helps. Else "
+     "widen the layer."},
+    {FindingKind::LowHeadroom, "Little headroom",
+     "Nothing overflowed, but another seed or another row may. Try more seeds, or widen the layer."},
+    {FindingKind::SlotUnderflow, "Squared gradients underflow",
+     "The update is then divided by little but epsilon. That may never strike, or ruin the run in one "
+     "step. Use a mixed policy, or a much larger epsilon."},
+    {FindingKind::MergedInputs, "Distinct inputs merge",
+     "The model cannot tell apart what the cast has made equal. Give ids an integer dtype, centre other "
+     "features, or widen the layer."},
+    {FindingKind::SharedOffset, "Values share an offset",
+     "The format spends its bits on the offset, and has too few left for the differences. Widen the "
+     "layer, or subtract the offset, as by standardising the targets."},
+    {FindingKind::Outlier, "Outliers set the scale",
+     "A few large values decide the tensor's scale, and the rest fall below the format. Use 16-bit "
+     "operands in this layer, or scales for each block."},
+    {FindingKind::StalledState, "A moving average has stopped",
+     "Its format is too coarse for the small part that each step adds. Use a mixed policy, which keeps "
+     "it in float32."},
+    {FindingKind::FrequentSkips, "Many steps are skipped",
+     "Each skip that lowers the scale costs a batch. Start the scale lower, or let it grow less often."},
+    {FindingKind::RoundingError, "The most rounding error",
+     "Of all the layers, this one adds the most to the distance from float32 on the same weights. Widen "
+     "it first."},
+    {FindingKind::BackendFault, "A back end's own fault",
+     "The run does not copy it, so its result does not cover that back end."},
+    {FindingKind::AttentionScores, "Elsewhere: attention scores",
+     "The framework ideal keeps scores in float32. One that stores them in the compute format, as Keras "
+     "does, gets infinity, and then NaN. Keep the layer in float32 there."},
+    {FindingKind::LossIntermediate, "Elsewhere: the loss",
+     "The framework ideal works the loss out in float32, and from logits where it can. Do the same "
+     "elsewhere, or the loss is infinite or clipped."},
+    {FindingKind::Epsilon, "Elsewhere: an epsilon", "Raise it, or keep that arithmetic in float32 there too."},
+    {FindingKind::PoisonedStatistics, "Elsewhere: moving statistics",
+     "Under the framework ideal a skip changes nothing. Keras moves its statistics in the forward pass, and keeps "
+     "the NaN for good: training looks healthy, and inference is ruined."},
+});
+static_assert(kTexts.size() == static_cast<size_t>(FindingKind::PoisonedStatistics) + 1, "Each kind has a text.");
+
+const FindingText& textFor(FindingKind kind) {
+    return *std::ranges::find(kTexts, kind, &FindingText::kind);
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ std::optional<Cause> findNonFiniteLoss(Trainer& trainer, const Trainer::Snapshot
     if (!std::isfinite(loss)) {
         trainer.restore(before);
         const StepScalars unscaled{.step = static_cast<double>(skip.step)};
-        const Cause inTraining = findCause(trainer.runner(), skip.batch, unscaled);
+        Cause inTraining = findCause(trainer.runner(), skip.batch, unscaled);
         if (!inTraining.layer.empty()) return inTraining;
         return findCauseInValidation(trainer.runner(), skip.batch)
             .value_or(Cause{"", StepPass::Forward, "the loss is not finite"});

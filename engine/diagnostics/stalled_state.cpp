@@ -78,6 +78,7 @@ std::vector<Cause> findStalledState(Trainer& trainer, std::span<const Batch> bat
         Trainer copy(task, variant, trainer.learningRate(), start.state, arena);
         copy.restore(start);
         std::vector<Movement> movements;
+        movements.reserve(tensors.size());
         for (const auto& tensor : tensors) movements.push_back({start.state.at(tensor.first)});
         for (int64_t next = step + 1; const Batch& batch : batches) {
             copy.step(batch, next++);

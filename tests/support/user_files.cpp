@@ -1,5 +1,7 @@
 #include "tests/support/user_files.h"
 
+#include "engine/io/disk.h"
+
 namespace mantissa::testing {
 
 std::string animalTable(int rows, uint64_t seed, const std::vector<std::string>& classes) {

@@ -48,20 +48,22 @@ public:
                                                      "as it is safe under the framework ideal. "
                                                    : "");
         }
-        if (best) advice.variant = best->applyTo(request_.variant, search_.model());
-        if (!best || !hasNarrowLayer(*advice.variant)) {
-            advice.variant = {Policy{}.name(), {.global = {}, .framework = request_.variant.policies.framework}};
+        Variant advised = best ? best->applyTo(request_.variant, search_.model()) : request_.variant;
+        if (!best || !hasNarrowLayer(advised)) {
+            advised = {Policy{}.name(), {.global = {}, .framework = request_.variant.policies.framework}};
+            advice.variant = advised;
             advice.widensLosses = !best || best->float32Loss;
-            advice.kept = keptLayers(*advice.variant);
+            advice.kept = keptLayers(advised);
             return conclude(Outcome::NoneMeets, fmt::format("{}No layer was found that can stay in {}, so use float32, "
                                                             "or try a wider format or a larger tolerance.",
                                                             summary, target_));
         }
         const Candidate& chosen = *search_.find(*best);
-        advice.variant->name = target_ + " advised";
+        advised.name = target_ + " advised";
+        advice.variant = advised;
         advice.advised = chosen.verdict;
         advice.widensLosses = best->float32Loss;
-        advice.kept = keptLayers(*advice.variant);
+        advice.kept = keptLayers(advised);
         for (const auto& [name, isUsed] : {std::pair{"loss-scaling", best->dynamicScale || best->settledScale},
                                            {"float32-loss", best->float32Loss},
                                            {"master-weights", best->masterWeights}}) {

@@ -57,7 +57,8 @@ void ErrorMeter::addSpread(const Array& baseline, int64_t width, int64_t stride)
                     ++group->count;
                     group->sum += value;
                 }
-                if ((feature += stride) < width) continue;
+                feature += stride;
+                if (feature < width) continue;
                 feature %= width;
                 rows.emplace_back();
             }

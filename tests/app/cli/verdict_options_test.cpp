@@ -151,5 +151,4 @@ private Q_SLOTS:
 };
 
 REGISTER_TEST_CLASS(VerdictOptionsTest)
-#include "engine/runs/store/sqlite.h"
 #include "verdict_options_test.moc"
