@@ -103,10 +103,7 @@ private:
             sentences.push_back(
                 fmt::format("Keep master weights in float32, as {} does.", variant.policies.global.name()));
         std::map<Policy, std::vector<std::string>> layers;
-        for (const std::string& layer : remedies.layers) {
-            std::vector<std::string>& names = layers[variant.policies.of(layer)];
-            if (std::ranges::count(names, layer) == 0) names.push_back(layer);
-        }
+        for (const std::string& layer : distinct(remedies.layers)) layers[variant.policies.of(layer)].push_back(layer);
         for (const auto& [policy, names] : layers)
             sentences.push_back(fmt::format("Keep {} in {}.", shortList(names), policy.name()));
         return joined(sentences, " ");

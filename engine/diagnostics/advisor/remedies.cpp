@@ -40,15 +40,20 @@ Variant Remedies::applyTo(Variant variant, const LoweredModel& model) const {
 }
 
 std::string Remedies::describe() const {
-    std::vector<std::string> parts, names;
+    std::vector<std::string> parts;
     if (dynamicScale || settledScale) parts.emplace_back(settledScale ? "a lower loss scale" : "dynamic loss scaling");
     if (float32Loss) parts.emplace_back("the loss in float32");
     if (masterWeights) parts.emplace_back("master weights");
+    if (!layers.empty()) parts.push_back(shortList(distinct(layers)) + " widened");
+    return parts.empty() ? "the policy as it is" : joined(parts, ", and ");
+}
+
+std::vector<std::string> distinct(const std::vector<std::string>& layers) {
+    std::vector<std::string> names;
     for (const std::string& layer : layers) {
         if (std::ranges::count(names, layer) == 0) names.push_back(layer);
     }
-    if (!names.empty()) parts.push_back(shortList(names) + " widened");
-    return parts.empty() ? "the policy as it is" : joined(parts, ", and ");
+    return names;
 }
 
 Policy nextWiderPolicy(const Policy& policy) {

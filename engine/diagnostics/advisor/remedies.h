@@ -17,7 +17,7 @@ struct Remedies {
     std::optional<double> settledScale{};
     bool float32Loss = false;
     bool masterWeights = false;
-    /// The layers to widen, in the order that they were chosen. Each mention is one rung of nextWiderPolicy().
+    /// The layers to widen, in the order that they were chosen. Each mention applies nextWiderPolicy() once.
     std::vector<std::string> layers{};
 
     /// `model` is the variant, lowered.
@@ -28,10 +28,13 @@ struct Remedies {
     auto operator<=>(const Remedies&) const = default;
 };
 
-/// Returns the next rung up: quantized operands lose their quantization, a format of under 16 bits becomes the 16-bit
-/// one that holds it, and anything else becomes float32.
+/// Returns the layers without repeats, each where it first appears.
+std::vector<std::string> distinct(const std::vector<std::string>& layers);
+
+/// Returns the next wider policy: quantized operands lose their quantization, a format of under 16 bits becomes the
+/// 16-bit one that holds it, and anything else becomes float32.
 Policy nextWiderPolicy(const Policy& policy);
-/// Whether a layer has a rung above it.
+/// Whether there is a wider policy to give a layer.
 bool canBeWidened(const Policy& policy);
 /// Whether `policy` is wider than `other` in something that the layer uses.
 bool isWider(const Policy& policy, const Policy& other, bool hasVariables);

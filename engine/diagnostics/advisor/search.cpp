@@ -47,14 +47,6 @@ Remedies without(Remedies remedies, std::span<const std::string> layers) {
     return remedies;
 }
 
-std::vector<std::string> distinct(const std::vector<std::string>& layers) {
-    std::vector<std::string> names;
-    for (const std::string& layer : layers) {
-        if (std::ranges::count(names, layer) == 0) names.push_back(layer);
-    }
-    return names;
-}
-
 bool hasNarrowLoss(const TrainingConfig& training) {
     return std::ranges::any_of(training.losses,
                                [](const OutputLoss& term) { return !lossFunction(term.loss).format.holds(kFloat32); });
@@ -124,8 +116,9 @@ void RemedySearch::grade(Candidate& candidate, const Trial& first, const Variant
     if (isRemedy && first.tightest && first.tightest->second < kRemedyHeadroom)
         fail(fmt::format("But {} has only {:.1f} bits of headroom", first.tightest->first, first.tightest->second),
              {first.tightest->first});
+    if (trials_.coversAll()) return;
     for (const Hazard& hazard : hazardsOf(variant)) {
-        if (!trials_.coversAll() && mayStrikeLate(hazard) && hazard.fix) fail(hazard.message, hazard.layers);
+        if (mayStrikeLate(hazard) && hazard.fix) fail(hazard.message, hazard.layers);
     }
 }
 
@@ -161,7 +154,6 @@ Candidate RemedySearch::tryOut(const Variant& variant, const Remedies& remedies)
     if (first.lastProbe) {
         for (const LayerStatistics* layer : worstFirst(*first.lastProbe)) candidate.ranking.push_back(layer->layer);
     }
-    candidate.ranking.insert(candidate.ranking.end(), narrowLayers_.begin(), narrowLayers_.end());
     return candidate;
 }
 

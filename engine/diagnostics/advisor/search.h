@@ -22,7 +22,7 @@ struct Candidate {
     Verdict verdict{};
     /// A clause that says what happened.
     std::string description{};
-    /// The layers that its failure is put down to, and then all layers with the most suspect first.
+    /// The layers that its failure is put down to, and those that hazards and probes suspect, the most first.
     std::vector<std::string> blamed{}, ranking{};
     double lowestLossScale = 1;
 };
@@ -41,8 +41,6 @@ public:
     bool passesUnderIdeal();
 
     const LoweredModel& model() const { return model_; }
-    /// The layers that could be widened, in topological order.
-    const std::vector<std::string>& narrowLayers() const { return narrowLayers_; }
     /// Returns null for remedies that have not been tried.
     const Candidate* find(Remedies remedies) const;
     int64_t candidateCount() const { return std::ssize(candidates_); }
@@ -69,7 +67,7 @@ private:
     TrainingConfig training_;
     LoweredModel model_;
     double start_ = nowInMilliseconds();
-    std::vector<std::string> narrowLayers_;
+    std::vector<std::string> narrowLayers_;     // Those that could be widened, in topological order.
     std::map<Remedies, Candidate> candidates_;  // Their layers are sorted.
     std::optional<Remedies> best_;
 };

@@ -33,9 +33,10 @@ double errorOfWorstColumn(const Array& own, const Array& baseline, int64_t width
             for (int64_t row = 0; row < rows; ++row) values[row] = all.at(row * columns + column);
             return Array{{rows}, std::move(values)};
         };
+        const Array baselineColumn = columnOf(baseline);
         ErrorMeter meter;
-        meter.add(columnOf(own), columnOf(baseline));
-        meter.addSpread(columnOf(baseline), width / columns);
+        meter.add(columnOf(own), baselineColumn);
+        meter.addSpread(baselineColumn, width / columns);
         if (meter.spread() > 0) worst = std::max(worst, meter.errorOverSpread());
     }
     return worst;
