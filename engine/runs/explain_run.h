@@ -13,7 +13,7 @@ struct Explanation {
     /// The event at the step that was asked about. With no such step, it is the first of these that exists: a skip that
     /// is not just the loss scale finding its ceiling, the gravest finding that is not about portability, or any skip.
     std::optional<EventRecord> cause{};
-    /// The verdict's findings and then, unless it is safe, the others that caused no skip.
+    /// The verdict's findings, and then the others that caused no skip.
     std::vector<EventRecord> findings{};
     /// Sentences that say how many steps were skipped and why, and how much the probes saw.
     std::string summary{};

@@ -41,7 +41,7 @@ struct PairedFigure {
 };
 
 struct Verdict {
-    /// What decided it. The reasons are tried in this order.
+    /// What decided it. They are grouped by the safety that they give, and code compares them by this order.
     enum class Reason {
         // Unsafe.
         NotFinite,
