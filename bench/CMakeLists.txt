@@ -1,5 +1,8 @@
-add_executable(step_time step_time.cpp workloads.cpp)
-target_link_libraries(step_time PRIVATE mantissa_gpu mantissa_reference mantissa_training)
+add_library(mantissa_workloads STATIC workloads.cpp)
+target_link_libraries(mantissa_workloads PUBLIC mantissa_training)
+
+add_executable(step_time step_time.cpp)
+target_link_libraries(step_time PRIVATE mantissa_gpu mantissa_reference mantissa_workloads)
 
 if(MANTISSA_ENGINE_ONLY)
     return()

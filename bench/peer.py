@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time one training step of a workload in a peer framework, or write the workload out for Mantissa.
 
-peer.py time torch|torch-compile|keras-jax|keras-tensorflow WORKLOAD POLICY [--device cuda]
+peer.py time torch|torch-compile|keras-jax|keras-tensorflow WORKLOAD POLICY
 peer.py write WORKLOAD FOLDER      writes WORKLOAD.keras and WORKLOAD.npz (one batch), and counts a step's work
 """
 
@@ -22,25 +22,20 @@ MEASURE_SECONDS = 3.0
 HOPELESS_SECONDS = 8.0
 
 
-def torch_step(workload: str, policy: str, compiled: bool, device: str) -> Step:
+def torch_step(workload: str, policy: str, compiled: bool) -> Step:
     import torch
     from torch_workloads import WORKLOADS
 
     model, make_optimizer, inputs, labels = WORKLOADS[workload]()
-    if device == "cuda":
-        # The batch starts on the host in each step, as Mantissa's does.
-        torch.backends.cudnn.benchmark = True
-        model, inputs, labels = model.cuda(), [each.pin_memory() for each in inputs], labels.pin_memory()
     optimizer = make_optimizer(model.parameters())
     forward = torch.compile(model) if compiled else model
     low = torch.float16 if policy == "mixed_float16" else torch.bfloat16
-    scaler = torch.amp.GradScaler(device, enabled=policy == "mixed_float16")
+    scaler = torch.amp.GradScaler("cpu", enabled=policy == "mixed_float16")
 
     def step() -> float:
         optimizer.zero_grad()
-        *batch, wanted = (each.to(device, non_blocking=True) for each in [*inputs, labels])
-        with torch.autocast(device, low, enabled=policy != "float32"):
-            loss = torch.nn.functional.cross_entropy(forward(*batch).flatten(0, -2), wanted.flatten())
+        with torch.autocast("cpu", low, enabled=policy != "float32"):
+            loss = torch.nn.functional.cross_entropy(forward(*inputs).flatten(0, -2), labels.flatten())
         scaler.scale(loss).backward()
         scaler.step(optimizer)
         scaler.update()
@@ -65,10 +60,10 @@ def seconds_of(step: Step) -> float:
     return time.perf_counter() - before
 
 
-def time_peer(peer: str, workload: str, policy: str, device: str) -> dict[str, object]:
+def time_peer(peer: str, workload: str, policy: str) -> dict[str, object]:
     started = time.perf_counter()
     if peer.startswith("torch"):
-        step = torch_step(workload, policy, compiled=peer == "torch-compile", device=device)
+        step = torch_step(workload, policy, compiled=peer == "torch-compile")
     else:
         step = keras_step(workload, policy, peer.removeprefix("keras-"))
     step()
@@ -109,13 +104,12 @@ def main() -> None:
     timing.add_argument("peer", choices=["torch", "torch-compile", "keras-jax", "keras-tensorflow"])
     timing.add_argument("workload")
     timing.add_argument("policy", choices=["float32", "mixed_bfloat16", "mixed_float16"])
-    timing.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for PyTorch")
     writing = verbs.add_parser("write")
     writing.add_argument("workload")
     writing.add_argument("folder", type=Path)
     args = parser.parse_args()
     if args.verb == "time":
-        print(json.dumps(time_peer(args.peer, args.workload, args.policy, args.device)))
+        print(json.dumps(time_peer(args.peer, args.workload, args.policy)))
     else:
         write_workload(args.workload, args.folder)
 

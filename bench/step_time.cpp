@@ -8,6 +8,7 @@
 #include "bench/workloads.h"
 #include "engine/backends/gpu/gpu_backend.h"
 #include "engine/backends/reference/reference_backend.h"
+#include "engine/support/timing.h"
 #ifdef MANTISSA_HAS_CPU_BACKEND
 #include "engine/backends/cpu/cpu_backend.h"
 #endif
@@ -47,6 +48,11 @@ int main(int argc, char** argv) try {
     Workload workload = makeWorkload(argv[2]);
     std::vector<Variant> variants{{"timed", {Policy::parse(argc > 3 ? argv[3] : "mixed_bfloat16")}}};
     variants[0].policies.framework = Framework::Keras;
+    // Keras would compute tied logits in float32, where autocast does not.
+    for (Layer& layer : workload.graph.layers) {
+        if (layer.className == "ReversibleEmbedding")
+            layer.config["reverse_dtype"] = variants[0].policies.global.compute.name();
+    }
     workload.training.steps = argc > 4 ? std::stoll(argv[4]) : 2000;
     const std::unique_ptr<Backend> backend = makeBackendByName(argv[1]);
     OneBatch source(workload.batch);
@@ -55,17 +61,22 @@ int main(int argc, char** argv) try {
 
     RunControl control;
     EndRecord end;
-    double loss = 0;
+    double loss = 0, warmAt = 0, endedAt = 0;
+    const int64_t steps = workload.training.steps.value_or(0), warmUpSteps = steps / 5;
     experiment.run(control, [&](const Record& record) {
-        if (const auto* step = std::get_if<StepRecord>(&record.body)) loss = step->loss;
+        if (const auto* step = std::get_if<StepRecord>(&record.body)) {
+            loss = step->loss;
+            (step->step <= warmUpSteps + 1 ? warmAt : endedAt) = nowInMilliseconds();
+        }
         if (const auto* last = std::get_if<EndRecord>(&record.body)) end = *last;
     });
     if (end.status != RunStatus::Finished) throw InputError(end.reason);
+    const double mean = (endedAt - warmAt) / static_cast<double>(steps - warmUpSteps - 1);
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
     std::cout << R"({"workload": ")" << argv[2] << R"(", "device": ")" << backend->info().device << R"(", "step_ms": )"
-              << end.stepMilliseconds << R"(, "skipped_steps": )" << end.skippedSteps << R"(, "last_loss": )" << loss
-              << R"(, "peak_kib": )" << usage.ru_maxrss << "}\n";
+              << end.stepMilliseconds << R"(, "mean_step_ms": )" << mean << R"(, "skipped_steps": )" << end.skippedSteps
+              << R"(, "last_loss": )" << loss << R"(, "peak_kib": )" << usage.ru_maxrss << "}\n";
     return 0;
 } catch (const std::exception& error) {
     std::cerr << "step_time: " << error.what() << '\n';

@@ -77,6 +77,24 @@ def transformer() -> Workload:
     return model, partial(torch.optim.AdamW, fused=True), [tokens[0]], tokens[1]
 
 
+class DistilGpt2(nn.Module):
+    """Hugging Face's own model, with random weights."""
+
+    def __init__(self) -> None:
+        from transformers import GPT2Config, GPT2LMHeadModel
+
+        super().__init__()
+        self.model = GPT2LMHeadModel(GPT2Config(n_layer=6, use_cache=False))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.model(tokens).logits
+
+
+def distilgpt2() -> Workload:
+    tokens = torch.randint(50257, (2, 8, 128))
+    return DistilGpt2(), partial(torch.optim.AdamW, fused=True), [tokens[0]], tokens[1]
+
+
 class MBConv(nn.Module):
     def __init__(self, inputs: int, outputs: int, expand: int, kernel: int, stride: int) -> None:
         super().__init__()
@@ -124,5 +142,5 @@ def efficientnet_b0() -> Workload:
 
 
 WORKLOADS: dict[str, Callable[[], Workload]] = {
-    build.__name__: build for build in (mlp, cnn, seq2seq, transformer, efficientnet_b0)
+    build.__name__: build for build in (mlp, cnn, seq2seq, transformer, distilgpt2, efficientnet_b0)
 }

@@ -46,8 +46,20 @@ public:
         workload_.graph.nodes.back().ports[kStatePort] = {{encoder.node, 1}, {encoder.node, 2}};
     }
 
+    /// Calls a ReversibleEmbedding again, in reverse.
+    void tieLogitsTo(const Source& embedding) {
+        const std::string name = callName(embedding.node, 1);
+        workload_.graph.nodes.push_back({name, embedding.node, {{kMainPort, {last_}}}, {}, {{"reverse", true}}});
+        last_ = {name};
+    }
+
     Workload classifier(int classes, const Shape& labels, const char* optimizer) {
-        workload_.graph.outputs = {{"logits", add("Dense", {{"units", classes}})}};
+        add("Dense", {{"units", classes}});
+        return fromLogits(classes, labels, optimizer);
+    }
+
+    Workload fromLogits(int classes, const Shape& labels, const char* optimizer) {
+        workload_.graph.outputs = {{"logits", last_}};
         workload_.batch.targets["logits"] = {labels, randomIds(elementCount(labels), classes, 2)};
         workload_.training.losses = {{"logits", {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}};
         workload_.training.optimizer = {optimizer};
@@ -105,6 +117,32 @@ Workload transformer() {
     return model.classifier(96, {32, 128}, "AdamW");
 }
 
+/// Hugging Face's distilgpt2, with its dropout and its tied embedding, but with random weights.
+Workload distilgpt2() {
+    constexpr int kVocabulary = 50257, kWidth = 768;
+    const Config dropout{{"rate", 0.1}}, normalization{{"epsilon", 1e-5}};
+    Builder model;
+    model.input("x", {{8, 128}, randomIds(int64_t{8} * 128, kVocabulary, 1)}, "int32");
+    const Source embedding = model.add("ReversibleEmbedding", {{"input_dim", kVocabulary}, {"output_dim", kWidth}});
+    model.add("PositionEmbedding", {{"sequence_length", 1024}});
+    Source stream = model.add("Dropout", dropout);
+    for (int block = 0; block < 6; ++block) {
+        model.add("LayerNormalization", normalization);
+        model.add("MultiHeadAttention",
+                  {{"num_heads", 12}, {"key_dim", 64}, {"dropout", 0.1}, {"use_causal_mask", true}});
+        model.add("Dropout", dropout);
+        stream = model.add("Add", {}, {stream});
+        model.add("LayerNormalization", normalization);
+        model.dense(4 * kWidth, "gelu");
+        model.dense(kWidth, "linear");
+        model.add("Dropout", dropout);
+        stream = model.add("Add", {}, {stream});
+    }
+    model.add("LayerNormalization", normalization);
+    model.tieLogitsTo(embedding);
+    return model.fromLogits(kVocabulary, {8, 128}, "AdamW");
+}
+
 /// The only label is at the end of the sequence, so the gradient decays through the subnormal range on its way back.
 Workload longSequence(const std::string& className, int64_t steps) {
     Builder model;
@@ -129,8 +167,11 @@ Workload deepStack(int64_t layers) {
 }  // namespace
 
 Workload makeWorkload(const std::string& name) {
-    for (const auto& [known, make] :
-         {std::pair{"mlp", &mlp}, {"cnn", &cnn}, {"seq2seq", &seq2seq}, {"transformer", &transformer}}) {
+    for (const auto& [known, make] : {std::pair{"mlp", &mlp},
+                                      {"cnn", &cnn},
+                                      {"seq2seq", &seq2seq},
+                                      {"transformer", &transformer},
+                                      {"distilgpt2", &distilgpt2}}) {
         if (name == known) return make();
     }
     const size_t colon = name.find(':');
@@ -139,8 +180,10 @@ Workload makeWorkload(const std::string& name) {
         if (colon != std::string::npos && sameName(className, name.substr(0, colon)))
             return longSequence(className, std::stoll(name.substr(colon + 1)));
     }
-    refuse("there is no workload '{}'. Use mlp, cnn, seq2seq, transformer, or one such as lstm:1000 or dense:100.",
-           name);
+    refuse(
+        "there is no workload '{}'. Use mlp, cnn, seq2seq, transformer, distilgpt2, or one such as lstm:1000 or "
+        "dense:100.",
+        name);
 }
 
 }  // namespace mantissa

@@ -16,14 +16,7 @@ mantissa_library(training FOLDERS training distributed diagnostics EXCLUDE distr
     PUBLIC mantissa_project Threads::Threads)
 
 if(MANTISSA_CUDA)
-    find_package(CUDAToolkit 12 QUIET)
-    find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_ROOT}/include)
-    find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDNN_ROOT}/lib)
-endif()
-if(MANTISSA_CUDA AND CUDAToolkit_FOUND AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
     add_subdirectory(backends/cuda)
-else()
-    message(STATUS "The CUDA plug-in is left out: it needs MANTISSA_CUDA, the CUDA Toolkit 12 or later, and cuDNN 9")
 endif()
 
 if(MANTISSA_ENGINE_ONLY)

@@ -5,13 +5,23 @@ add_test(NAME conformance.notices_a_sloppy_backend COMMAND conformance_test slop
 foreach(backend cuda gpu-emulator gpu-emulator-bare)
     add_test(NAME conformance.${backend} COMMAND conformance_test ${backend})
 endforeach()
-set_tests_properties(conformance.cuda PROPERTIES SKIP_RETURN_CODE 77)
+
+add_executable(whole_models_test engine/backends/whole_models_test.cpp)
+target_link_libraries(whole_models_test PRIVATE mantissa_gpu mantissa_reference mantissa_workloads)
+foreach(backend cuda gpu-emulator)
+    add_test(NAME whole_models.${backend} COMMAND whole_models_test ${backend})
+endforeach()
+set_tests_properties(conformance.cuda whole_models.cuda PROPERTIES SKIP_RETURN_CODE 77)
 
 if(TARGET mantissa_cuda)
     add_dependencies(conformance_test mantissa_cuda)
+    add_dependencies(whole_models_test mantissa_cuda)
     add_executable(cuda_calls_test engine/backends/cuda_calls_test.cpp)
     target_link_libraries(cuda_calls_test PRIVATE mantissa_conformance mantissa_cuda_calls)
     add_test(NAME cuda_calls COMMAND cuda_calls_test $<TARGET_FILE:mantissa_cuda>)
+    # Loads and stores of 16 bytes, hardware conversions, warp shuffles and tensor cores.
+    add_test(NAME cuda_kernels COMMAND sh -c [[for each; do grep -rqE --include=*.ptx "$each" "$0" || exit; done]]
+        ${PROJECT_BINARY_DIR}/engine/backends/cuda/kept "ld(.global)?.v4" "st(.global)?.v4" cvt.rn.bf16x2.f32 cvt.rn.f16x2.f32 shfl.sync.bfly mma.sync)
 else()
     add_test(NAME cuda_calls COMMAND sh -c "echo 'Skipped: the CUDA plug-in is not built.'; exit 77")
     set_tests_properties(cuda_calls PROPERTIES SKIP_RETURN_CODE 77)
@@ -20,6 +30,10 @@ endif()
 if(MANTISSA_ENGINE_ONLY)
     return()
 endif()
+
+add_executable(simt_test engine/backends/simt/main.cpp engine/backends/simt/fiber_thread.cpp)
+target_link_libraries(simt_test PRIVATE mantissa_conformance mantissa_gpu)
+add_test(NAME conformance.simt COMMAND simt_test)
 
 target_link_libraries(conformance_test PRIVATE mantissa_cpu)
 target_compile_definitions(conformance_test PRIVATE MANTISSA_HAS_CPU_BACKEND)
@@ -51,7 +65,7 @@ function(mantissa_test_program program)
     cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PRECOMPILE" "FOLDERS;LIBRARIES;ENVIRONMENT")
     list(TRANSFORM ARG_FOLDERS APPEND /*_test.cpp)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARG_FOLDERS})
-    list(FILTER sources EXCLUDE REGEX "/(conformance|cuda_calls)_test.cpp$")
+    list(FILTER sources EXCLUDE REGEX "/(conformance|cuda_calls|whole_models)_test.cpp$")
     add_executable(${program} main.cpp ${sources})
     set_target_properties(${program} PROPERTIES AUTOMOC ON)
     mantissa_group_by_folder(${program} 6 ${sources})
@@ -68,7 +82,7 @@ endfunction()
 
 find_package(ZLIB REQUIRED)
 mantissa_test_program(engine_tests FOLDERS engine PRECOMPILE support/models.h
-    LIBRARIES mantissa_test_support mantissa_conformance Qt6::Gui ZLIB::ZLIB)
+    LIBRARIES mantissa_test_support mantissa_conformance mantissa_workloads Qt6::Gui ZLIB::ZLIB)
 # This one does spend its time in its own loops, over every value of each format.
 set_source_files_properties(engine/numerics/rounding_test.cpp PROPERTIES
     COMPILE_OPTIONS $<$<CONFIG:Release>:-O2> SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
@@ -116,7 +130,7 @@ add_test(NAME manual COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/d
 # The quick tier, which `scripts/test --quick` runs, is every test but these. Each of them takes more than about seven
 # seconds, or repeats a quick test under another instruction set.
 get_directory_property(slow_tests TESTS)
-list(FILTER slow_tests INCLUDE REGEX "^(oracle|kernels|rounding)\\.|^conformance\\.")
+list(FILTER slow_tests INCLUDE REGEX "^(oracle|kernels|rounding|whole_models)\\.|^conformance\\.")
 list(FILTER slow_tests EXCLUDE REGEX "\\.quick$|^rounding\\.AVX2$")
 set_tests_properties(${slow_tests}
     advisor checkpoint explain gpu replicas rounding text keras_recorded manual

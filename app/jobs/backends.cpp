@@ -6,7 +6,7 @@
 #include "engine/backends/conformance/device_self_test.h"
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/backends/gpu/gpu_backend.h"
-#include "engine/backends/gpu/library_calls.h"
+#include "engine/backends/gpu/rnn_paths.h"
 #include "engine/backends/reference/reference_backend.h"
 #include "engine/model/lowering.h"
 #include "engine/ops/instruction.h"
@@ -49,7 +49,8 @@ std::unique_ptr<Backend> makeUncheckedBackend(const BackendChoice& choice) {
     const std::string name = !choice.name.empty()                     ? choice.name
                              : cudaStatus().unavailableReason.empty() ? kCuda
                                                                       : "cpu";
-    if (name == kCuda) return within("the back end 'cuda' cannot be used", [] { return makeCudaBackend(); });
+    if (name == kCuda)
+        return within("the back end 'cuda' cannot be used", [&] { return makeCudaBackend({}, choice.gpu); });
     if (name == "cpu") return makeCpuBackend({.threads = choice.threads});
     if (name == "reference") return makeReferenceBackend();
     if (name == kEmulator) return makeGpuEmulator();
@@ -67,10 +68,13 @@ std::unique_ptr<Backend> makeBackend(const BackendChoice& choice) {
 }
 
 Devices openDevices(const BackendChoice& choice, int64_t replicas, ProcessGroup* workers) {
-    Devices devices{makeBackend(choice), nullptr};
-    const BackendInfo info = devices.first->info();
     const auto count = static_cast<int>(replicas);
-    std::vector<std::unique_ptr<Backend>> all;
+    const bool wantsGpus = makeUncheckedBackend(choice)->info().name == kCuda;
+    const int gpus = wantsGpus && countCudaDevices() >= count ? count : 1;
+    const int firstGpu = workers == nullptr ? 0 : static_cast<int>(workers->localRank()) * gpus;
+    Devices devices{makeBackend({choice.name, choice.threads, firstGpu}), nullptr};
+    const BackendInfo info = devices.first->info();
+    std::vector<std::unique_ptr<Backend>> others;
     if (info.name == "cpu") {
         devices.threads = std::stoi(info.details.at("threads"));
         // Unless mpirun has bound the ranks to cores, each rank sees every core of its machine, so divide them up.
@@ -80,22 +84,18 @@ Devices openDevices(const BackendChoice& choice, int64_t replicas, ProcessGroup*
         }
         const int backendCount = devices.threads >= count ? count : 1;
         for (int i = 0; i < backendCount; ++i)
-            all.push_back(makeCpuBackend({.threads = devices.threads / backendCount}));
-    } else if (info.name == kCuda && (count > 1 || workers != nullptr)) {
-        const int backendCount = countCudaDevices() >= count ? count : 1;
-        const int firstGpu = workers == nullptr ? 0 : static_cast<int>(workers->localRank()) * backendCount;
-        for (int i = 0; i < backendCount; ++i) {
-            if (const auto failure = selfTestFailure(*all.emplace_back(makeCudaBackend({}, firstGpu + i))))
-                throw InputError(*failure);
-        }
+            others.push_back(makeCpuBackend({.threads = devices.threads / backendCount}));
+        devices.first = std::move(others.back());
+        others.pop_back();
+    } else if (info.name == kCuda) {
+        for (int i = 1; i < gpus; ++i) others.push_back(makeBackend({kCuda, 0, firstGpu + i}));
     } else if (info.name == kEmulator) {
-        for (int i = 0; i < count; ++i) all.push_back(makeGpuEmulator());
+        for (int i = 1; i < count; ++i) others.push_back(makeGpuEmulator());
     }
-    if (!all.empty()) {
-        devices.first = std::move(all.front());
-        all.erase(all.begin());
-    }
-    devices.group = std::make_unique<ReplicaGroup>(std::move(all), workers);
+    devices.group = std::make_unique<ReplicaGroup>(std::move(others), workers);
+    // The emulator's stand-in for NCCL reaches no other process.
+    devices.canConnect = (count == 1 || devices.group->runsInParallel()) && devices.group->synchronizesOnHost() &&
+                         (info.name == kCuda || (info.name == kEmulator && workers == nullptr));
     return devices;
 }
 
@@ -109,13 +109,10 @@ std::map<std::string, std::string> describeGpuRnnPaths(const Graph& graph, const
         // Normally the planner sets the operand quantization, but no plan is made here.
         if (const auto operands = model.policies.at(layer).operands) op->params.operands = quantizationOf(*operands);
         std::string& path = paths[layer];
-        if (const std::optional<std::string> reason = gpu::whyNotCudnn(*op, model.program.tensors())) {
+        if (const std::optional<std::string> reason = gpu::whyStepIsNotFused(op->params, model.program.tensors())) {
             path = "the general path, since " + *reason;
         } else if (path.empty()) {
-            path = fmt::format(
-                "cuDNN, since its cell is standard{}{}", op->params.maskIsFull ? "" : " and its masked rows are packed",
-                op->params.stateFormat == kBfloat16 ? " (in bfloat16, from cuDNN 9.13 and compute capability 8.0)"
-                                                    : "");
+            path = "fused steps on tensor cores, from compute capability 8.0";
         }
     }
     return paths;

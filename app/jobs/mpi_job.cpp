@@ -3,12 +3,21 @@
 #include <dlfcn.h>
 
 #include <QtGlobal>
-#include <algorithm>
+#include <optional>
 
 #include "engine/support/error.h"
 #include "engine/support/installation.h"
 
 namespace mantissa {
+namespace {
+
+std::optional<size_t> firstRankUnlikeRankZero(const std::vector<std::string>& values) {
+    for (size_t rank = 1; rank < values.size(); ++rank)
+        if (values[rank] != values.front()) return rank;
+    return std::nullopt;
+}
+
+}  // namespace
 
 std::unique_ptr<MpiJob> MpiJob::join() {
     if (qEnvironmentVariableIntValue("OMPI_COMM_WORLD_SIZE") < 2) return nullptr;
@@ -34,13 +43,18 @@ std::vector<std::string> MpiJob::gather(std::string_view value, bool failed) {
     return all;
 }
 
-void MpiJob::start(const std::string& digest) {
-    const std::vector<std::string> all = gather(digest);
-    const auto other = std::ranges::find_if(all, [&](const std::string& each) { return each != all.front(); });
-    if (other != all.end()) {
+void MpiJob::start(const std::string& digest, const std::string& backend) {
+    const std::vector<std::string> backends = gather(backend);
+    if (const std::optional<size_t> rank = firstRankUnlikeRankZero(backends)) {
+        throw StartupError(
+            fmt::format("rank {} has the back end '{}', but rank 0 has '{}'. Name one with --backend, which says why "
+                        "if a rank cannot use it.",
+                        *rank, backends[*rank], backends.front()));
+    }
+    if (const std::optional<size_t> rank = firstRankUnlikeRankZero(gather(digest))) {
         throw StartupError(fmt::format(
             "rank {} has another model, other settings or other data than rank 0. Give every rank the same files.",
-            other - all.begin()));
+            *rank));
     }
     started_ = true;
 }

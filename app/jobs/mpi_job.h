@@ -25,8 +25,8 @@ public:
     /// Returns rank 0's value on every rank, like MPI_Bcast. Throws StartupError.
     std::string fromFirst(std::string_view value) { return std::move(gather(value).front()); }
     /// Ends the start-up phase. `digest` identifies what this rank is about to train. Throws StartupError if another
-    /// rank has failed, or if the ranks' digests differ.
-    void start(const std::string& digest);
+    /// rank has failed, or if the ranks' digests or back ends differ.
+    void start(const std::string& digest, const std::string& backend);
     bool hasStarted() const { return started_; }
     /// Passes an error to all ranks, in place of this rank's next collective call. Always throws StartupError.
     void failStartup(const std::string& reason) { gather(reason, true); }

@@ -72,8 +72,10 @@ TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
     firstBatchDigest_ = digestOfFirstBatch(*data_.source, first);
     restoreFromStoredRuns();
     if (request_.mpi != nullptr)
-        request_.mpi->start(digestOfSettings(request_.project) + dataDigest_ + firstBatchDigest_ +
-                            std::to_string(request_.twin));
+        request_.mpi->start(
+            digestOfSettings(request_.project) + dataDigest_ + firstBatchDigest_ + std::to_string(request_.twin),
+            devices_.first->info().name);
+    if (!devices_.group->any(!devices_.canConnect)) devices_.group->connectDevices(*devices_.first);
     if (recording == Recording::No) return;
 
     ResumeSource* const resumed = request_.resumeFrom.get();

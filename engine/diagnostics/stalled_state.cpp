@@ -11,6 +11,8 @@
 namespace mantissa {
 namespace {
 
+constexpr size_t kMaxNamed = 3;
+
 /// Returns the layer of each narrow statistic, and then of each narrow slot, by the tensor's name.
 std::vector<std::pair<std::string, std::string>> narrowStateOf(Runner& runner) {
     std::vector<std::pair<std::string, std::string>> tensors;
@@ -64,9 +66,32 @@ bool hasNarrowState(Trainer& trainer) {
     return !narrowStateOf(trainer.runner()).empty();
 }
 
+std::vector<Cause> findInfiniteSlots(Runner& runner) {
+    std::vector<Cause> found;
+    std::set<std::string> named;
+    for (const Variable& variable : runner.variables()) {
+        for (const SlotSpec& slot : namedSlotsOf(variable, runner.task().optimizer, runner.task().exclusions)) {
+            if (found.size() == kMaxNamed || !runner.state().contains(slot.name)) continue;
+            const Format format = runner.state().type(slot.name).format;
+            if (format.exponentBits >= kFloat32.exponentBits) continue;
+            const Array values = runner.state().read(slot.name);
+            int64_t infinite = 0;
+            for (int64_t i = 0, size = values.size(); i < size; ++i) infinite += std::isinf(values.at(i)) ? 1 : 0;
+            if (infinite == 0 || !named.insert(variable.layer).second) continue;
+            const double fraction = static_cast<double>(infinite) / static_cast<double>(values.size());
+            found.push_back(
+                {variable.layer,
+                 StepPass::Update,
+                 fmt::format("{} of {} has overflowed {}, which has stopped those weights for good",
+                             describePercent(fraction), slot.name, format.name()),
+                 {FindingKind::StalledState, "its " + slot.name.substr(variable.layer.size() + 1), fraction, format}});
+        }
+    }
+    return found;
+}
+
 std::vector<Cause> findStalledState(Trainer& trainer, std::span<const Batch> batches, int64_t step, Arena& arena) {
     constexpr double kMostlyStalled = 0.5;
-    constexpr size_t kMaxNamed = 3;
     Runner& runner = trainer.runner();
     const auto tensors = narrowStateOf(runner);
     Task task = withoutDeclaredDtypes(runner.task());

@@ -25,7 +25,11 @@ void blend(Array& sum, double kept, const Array& term, double weight) {
 void Replicas::average(const Results& results, int64_t rows, double lossScale) {
     if (results.front().plan().averaged.empty()) return;
     shareMaxima(results, rows);
-    group_.synchronizesOnHost() ? averageOnHost(results, rows, lossScale) : averageInPlace(results, rows);
+    if (!group_.synchronizesOnHost()) return averageInPlace(results, rows);
+    // Gradients that travel in 16 bits must not be summed in them, as NCCL would.
+    const bool compresses = group_.workers() != nullptr && first().task().transport == Transport::Compute;
+    group_.communicatorOf(0) != nullptr && !compresses ? averageOnDevices(results, rows)
+                                                       : averageOnHost(results, rows, lossScale);
 }
 
 void Replicas::shareMaxima(const Results& results, int64_t rows) {
@@ -68,6 +72,52 @@ void Replicas::averageInPlace(const Results& results, int64_t rows) {
     Executable& averager = averagers_[{&plan, rows}];
     if (!averager) averager = means_.backend().compile(tensors, operations);
     averager(addresses);
+}
+
+void Replicas::averageOnDevices(const Results& results, int64_t rows) {
+    const Plan& plan = results.front().plan();
+    const auto isDouble = [&](const AveragedTensor& shared) { return plan.stored[shared.tensor].format == kFloat64; };
+    const Format format = std::ranges::any_of(plan.averaged, isDouble) ? kFloat64 : kFloat32;
+    const Storage storage = emulatedStorage(format);
+    std::vector<size_t> offsets{0};
+    for (const AveragedTensor& shared : plan.averaged) {
+        const size_t bytes = plan.stored[shared.tensor].size() * bytesPerElement(storage);
+        offsets.push_back(offsets.back() + (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment);
+    }
+    while (buckets_.size() < results.size())
+        buckets_.push_back({Arena(group_.backendOf(buckets_.size(), means_.backend()))});
+
+    // A device that is waiting for the others cannot allocate, so all finish each of these three stages before the
+    // next.
+    std::vector<std::function<void()>> emptyBucket(results.size());
+    group_.forEach(results.size(), [&](size_t i) {
+        Bucket& bucket = buckets_[i];
+        bucket.memory.reserve(offsets.back());
+        const Plan& own = results[i].plan();
+        const double weight = shardOf(firstReplica_ + i, rows).weight;
+        std::vector<TensorType> tensors;
+        std::vector<std::byte*> addresses;
+        std::vector<Operation> fills, empties;
+        for (size_t t = 0; t < own.averaged.size(); ++t) {
+            const TensorType& type = own.stored[own.averaged[t].tensor];
+            tensors.insert(tensors.end(), {type, {type.shape, format, TensorKind::Real, storage}});
+            addresses.insert(addresses.end(), {results[i].address(own.averaged[t].tensor),
+                                               bucket.memory.buffer().address() + offsets[t]});
+            fills.emplace_back(
+                Combine{Combine::Kind::Sum, std::vector(weight > 0 ? 1 : 0, 2 * t), 2 * t + 1, {weight}});
+            empties.emplace_back(Map{{}, 2 * t + 1, 2 * t});
+        }
+        auto& copies = bucket.copies[{&own, rows}];
+        Backend& backend = bucket.memory.backend();
+        if (!copies.first) copies = {backend.compile(tensors, fills), backend.compile(tensors, empties)};
+        copies.first(addresses);
+        emptyBucket[i] = [&copies, addresses] { copies.second(addresses); };
+    });
+    group_.forEach(results.size(), [&](size_t i) {
+        const auto count = static_cast<int64_t>(offsets.back() / bytesPerElement(storage));
+        group_.communicatorOf(i)->allReduce(buckets_[i].memory.buffer().address(), count, storage);
+    });
+    group_.forEach(results.size(), [&](size_t i) { emptyBucket[i](); });
 }
 
 void Replicas::averageOnHost(const Results& results, int64_t rows, double lossScale) {

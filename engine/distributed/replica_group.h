@@ -24,10 +24,19 @@ public:
     size_t rank() const { return workers_ == nullptr ? 0 : workers_->rank(); }
 
     bool runsInParallel() const { return !others_.empty(); }
-    /// Whether some replicas cannot read the memory of others, so that gradients must be averaged through the host.
+    /// Whether some replicas cannot read the memory of others, so that the host must bring each step's parts together.
     bool synchronizesOnHost() const { return workers_ != nullptr || onDevices_; }
     Backend& backendOf(size_t replica, Backend& first) const {
         return replica == 0 || others_.empty() ? first : *others_.at(replica - 1);
+    }
+
+    /// Tries to join the devices of all the replicas, each of which must have its own, so that they can sum gradients
+    /// without the host. They stay apart if any lacks the library, or if a trial sum is wrong. Every worker must call
+    /// it.
+    void connectDevices(Backend& first);
+    /// Returns null unless the devices are connected.
+    Communicator* communicatorOf(size_t replica) const {
+        return communicators_.empty() ? nullptr : communicators_.at(replica).get();
     }
 
     /// Calls `work` for each of this process's replicas, and throws the first thing that any of them throws.
@@ -40,8 +49,11 @@ public:
 
 private:
     void runCatching(size_t replica);
+    /// Runs `work` for every replica of every worker, and returns whether it held for all. An error counts as false.
+    bool holdsForAll(const std::function<bool(size_t)>& work);
 
     std::vector<std::unique_ptr<Backend>> others_;
+    std::vector<std::unique_ptr<Communicator>> communicators_;
     ProcessGroup* workers_;
     bool onDevices_;
     const std::function<void(size_t)>* work_ = nullptr;  // Null tells the threads to end.

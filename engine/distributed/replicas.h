@@ -105,6 +105,7 @@ private:
     void average(const Results& results, int64_t rows, double lossScale);
     void shareMaxima(const Results& results, int64_t rows);
     void averageInPlace(const Results& results, int64_t rows);
+    void averageOnDevices(const Results& results, int64_t rows);
     void averageOnHost(const Results& results, int64_t rows, double lossScale);
 
     ReplicaGroup singleProcess_;
@@ -116,6 +117,14 @@ private:
     Arena means_;
     /// The compiled averaging, by the first replica's plan and the batch's number of rows.
     std::map<std::pair<const Plan*, int64_t>, Executable> averagers_;
+
+    /// The memory in which one replica's tensors are summed over the devices, as in DistributedDataParallel.
+    struct Bucket {
+        Arena memory;
+        /// What fills it and what empties it, by the replica's plan and the batch's number of rows.
+        std::map<std::pair<const Plan*, int64_t>, std::pair<Executable, Executable>> copies{};
+    };
+    std::deque<Bucket> buckets_;
 };
 
 }  // namespace mantissa

@@ -9,6 +9,7 @@
 
 #include "engine/numerics/policy.h"
 #include "engine/ops/arithmetic.h"
+#include "engine/ops/communicator.h"
 #include "engine/ops/tensor.h"
 
 namespace mantissa {
@@ -49,6 +50,11 @@ struct BackendInfo {
     std::map<std::string, std::string> details{};  // Anything else that decides the bits of a result.
     /// Whether the device works while the host goes on, so that steps are best queued ahead.
     bool asynchronous = false;
+    /// Whether plans should suit a GPU, where launches are dear and 16-bit products are cheap.
+    bool isGpu = false;
+
+    /// The key in `details` that lists the fast paths that are turned off.
+    static constexpr const char* kTurnedOff = "turned off";
 
     bool isNative(Format format) const;
     bool isNative(OperandFormat format) const { return format == OperandFormat::Tf32 && isNative(kTf32); }
@@ -73,6 +79,14 @@ public:
     /// Returns a zeroed buffer. Throws std::bad_alloc, or an error that gives the size.
     virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
     virtual Executable compile(const std::vector<TensorType>& tensors, std::span<const Operation> operations) = 0;
+
+    /// Names the back end's optional ways of running operations, such as calls to a library. The narrowest are first.
+    virtual std::vector<std::string> fastPaths() const { return {}; }
+    /// Keeps what is compiled from now on off exactly these paths.
+    virtual void turnOff(const std::vector<std::string>& /*paths*/) {}
+
+    /// Returns null if there is no library that joins such devices.
+    virtual std::unique_ptr<Communicator> makeCommunicator() { return nullptr; }
 
     /// Returns `type` with the storage that this back end gives it.
     TensorType stored(TensorType type) const;

@@ -41,11 +41,13 @@ struct Round {
     }
 };
 
-/// Fake quantization: quantizes x [outer, length, inner] and writes the dequantized values to y, in float32. Blocks run
-/// along the middle axis. The formulas are in math::Quantizer.
+/// Fake quantization: quantizes x [outer, length, inner] and writes the dequantized values to y. Blocks run along the
+/// middle axis. The formulas are in math::Quantizer.
 struct Quantize {
     Quantization quantization;
     TensorId x, y;
+    /// If present, it receives the scale that the whole tensor shares, and y is divided by that.
+    TensorId tensorScale = kNoTensor;
 };
 
 /// Element-wise add or multiply, with broadcasting and reduction. The terms and y have one rank and are broadcast
@@ -292,9 +294,10 @@ struct Update {
     /// The compensation is never flushed: it is often subnormal, and holds the very updates that would be lost.
     RoundingRule compensationRounding() const { return {.saturates = storageRounding.saturates}; }
     /// Returns the key for stochastic rounding. `tensor` is 0 for the variable, and counts its slots from 1.
-    MANTISSA_PORTABLE RandomKey noiseKey(const StepScalars& now, size_t tensor) const {
-        return key.with(static_cast<int64_t>(now.step)).with(static_cast<int64_t>(tensor));
+    MANTISSA_PORTABLE static RandomKey noiseKey(RandomKey ofVariable, const StepScalars& now, size_t tensor) {
+        return ofVariable.with(static_cast<int64_t>(now.step)).with(static_cast<int64_t>(tensor));
     }
+    RandomKey noiseKey(const StepScalars& now, size_t tensor) const { return noiseKey(key, now, tensor); }
 };
 
 /// One condition of a CheckFinite: the host scalar `peak`, which an Amax wrote, must be finite.

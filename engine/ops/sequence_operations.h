@@ -145,9 +145,6 @@ struct Recurrence {
     /// Whether every product, sum and gate within a cell is rounded to the state format too, and the slopes of tanh and
     /// sigmoid come from their rounded outputs.
     bool roundsEachStep = false;
-    /// Whether a library such as cuDNN may run both passes, and round within a cell as it likes. It then decides what
-    /// `savedDerivatives` holds.
-    bool mayUseLibrary = false;
 };
 
 /// The forward pass of an RNN layer. `projected` [B, T, gates × H] is the input times the input kernel, plus its bias.

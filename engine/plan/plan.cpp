@@ -7,6 +7,7 @@
 #include "engine/plan/autodiff.h"
 #include "engine/plan/custom_rounding.h"
 #include "engine/plan/delayed_scaling.h"
+#include "engine/plan/gpu_optimizations.h"
 #include "engine/plan/graph_optimizations.h"
 #include "engine/plan/objectives.h"
 #include "engine/plan/operand_quantization.h"
@@ -71,7 +72,7 @@ public:
                 sampleScaledOperands(program_, attribution, plan_.scaledOperands);
             }
             if (samples()) addStridedSamples(program_, plan_.samples);
-            fuse();
+            fuse(backend.info());
         }
         placeTensors(backend);
         return std::move(plan_);
@@ -104,13 +105,16 @@ private:
         }
     }
 
-    void fuse() {
-        std::vector<TensorId> kept = hostTensors();
-        for (const StateTensor& state : plan_.state) kept.push_back(state.tensor);
+    void fuse(const BackendInfo& backend) {
+        std::vector<TensorId> kept = hostTensors(), given;
+        for (const StateTensor& state : plan_.state) given.push_back(kept.emplace_back(state.tensor));
+        for (const NamedTensor& input : plan_.inputs) given.push_back(input.tensor);
+        if (backend.isGpu && backend.isNative(kBfloat16) && !samples()) storeScaledOperandsInBfloat16(program_, kept);
         fuseBiases(program_, kept);
         fuseActivations(program_, kept);
         recomputeLargeOperands(program_);
         fusePointwise(program_, kept);
+        if (backend.isGpu && differentiates()) hoistCasts(program_, given);
     }
 
     /// Lists the operations that may fail in a framework, although they do not here.

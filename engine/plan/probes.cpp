@@ -16,9 +16,6 @@ void exposeRounding(Program& program, const Wanted& wanted, const Measure& measu
     for (const Instruction& original : std::exchange(program.instructions, {})) {
         program.origin = original.origin;
         Operation operation = original.operation;
-        // A library would not show its values before they are rounded.
-        if (auto* op = std::get_if<Rnn>(&operation)) op->params.mayUseLibrary = false;
-        if (auto* op = std::get_if<RnnGrad>(&operation)) op->params.mayUseLibrary = false;
         const Round* const round = std::get_if<Round>(&operation);
         std::vector<std::pair<TensorId, TensorId>> exposed;
         for (const TensorId id : writesOf(operation)) {

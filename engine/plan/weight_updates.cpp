@@ -9,6 +9,12 @@
 namespace mantissa {
 namespace {
 
+/// Whether an infinite first slot stays so, and makes each update 0. In Adam the next step makes it NaN.
+bool stopsAtInfiniteSlot(const OptimizerRule& rule) {
+    using enum OptimizerKind;
+    return rule.kind == Adagrad || rule.kind == Adadelta || rule.kind == RmsProp;
+}
+
 class CommitBuilder {
 public:
     CommitBuilder(Plan& plan, const Task& task, const PlanKey& key, const LoweredModel& model)
@@ -396,7 +402,10 @@ private:
             std::ranges::replace(op.slots, state, copy);
         }
         program_.emit(op);
-        for (const auto& [name, copy] : copies) stage(name, layer, copy);
+        const bool firstSlotMayOverflow = rules_.goesOnWithInfiniteSlots && stopsAtInfiniteSlot(op.rule);
+        for (const auto& [name, copy] : copies) {
+            if (copy != op.slots[0] || !firstSlotMayOverflow) stage(name, layer, copy);
+        }
     }
 
     Plan& plan_;

@@ -6,3 +6,12 @@
 #else
 #define MANTISSA_PORTABLE
 #endif
+
+/// The same, for a function that a kernel must inline, or must not. The host's compiler is left to choose.
+#ifdef __CUDACC__
+#define MANTISSA_INLINE __host__ __device__ __forceinline__
+#define MANTISSA_OUT_OF_LINE [[gnu::noinline]] __host__ __device__ inline
+#else
+#define MANTISSA_INLINE inline
+#define MANTISSA_OUT_OF_LINE inline
+#endif

@@ -56,6 +56,7 @@ std::vector<Cause> searchForHarm(LiveRun& run, Trainer& twin, BatchSource& sourc
         addProbe(trainer.probe(source.training(step), step));
     addProbe(probeInference(trainer.runner(), heldOut));
     if (hasNarrowState(trainer)) {
+        append(causes, findInfiniteSlots(trainer.runner()));
         std::vector<Batch> batches;
         for (int64_t step = next; step < next + kStepsForStalls; ++step) batches.push_back(source.training(step));
         append(causes, findStalledState(trainer, batches, run.totals.steps, arena));

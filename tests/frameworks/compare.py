@@ -7,6 +7,7 @@ may be a last bit away. So a tensor that is zero on one side must be zero on the
 """
 
 import json
+import os
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ ROUNDOFFS = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8, "flo
 FLOAT32_NOISE = 2.0**-16
 FLUSHED = 1e-30  # XLA flushes float32's subnormals, which products of such values reach.
 ROUNDOFFS_ALLOWED, SPREADS_ALLOWED, NUDGES = 4, 2, 24
+BACKEND = os.environ.get("MANTISSA_TEST_BACKEND", "cpu")
 
 
 class RefusedError(Exception):
@@ -34,7 +36,7 @@ class Mantissa:
     options: tuple[str, ...] = ()
 
     def call(self, *arguments: object) -> list[dict[str, object]]:
-        command = [self.program, *arguments, "--backend", "cpu", "--threads", 1, "--batch-size", BATCH, "--json"]
+        command = [self.program, *arguments, "--backend", BACKEND, "--threads", 1, "--batch-size", BATCH, "--json"]
         done = subprocess.run([*map(str, command), *self.options], capture_output=True, text=True, check=False)
         if done.returncode not in (0, 1):  # 1 is for a result that is not finite.
             raise RefusedError(f"exit status {done.returncode}: {done.stderr.strip()[-400:]}")

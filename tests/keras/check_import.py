@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 OUTPUT_TOLERANCE, UPDATE_TOLERANCE = 1e-4, 2e-3
+BACKEND = os.environ.get("MANTISSA_TEST_BACKEND", "cpu")
 
 
 class Mantissa:
@@ -19,7 +21,7 @@ class Mantissa:
         self.program, self.scratch = program, scratch
 
     def run(self, *arguments: object) -> subprocess.CompletedProcess[str]:
-        command = [str(each) for each in (self.program, *arguments, "--backend", "cpu", "--threads", 1)]
+        command = [str(each) for each in (self.program, *arguments, "--backend", BACKEND, "--threads", 1)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             raise ValueError(f"exit status {done.returncode}: {done.stderr.strip()}")

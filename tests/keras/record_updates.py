@@ -16,7 +16,7 @@ import keras
 import numpy as np
 
 STEPS, ROWS, WIDTH, UNITS = 6, 4, 6, 4
-# Each has a class, its settings, and optionally a loss scale.
+# Each has a class, its settings, and optionally a loss scale, or a gain by which the data is multiplied.
 OPTIMIZERS: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("SGD", {}, {}),
     ("SGD", {"momentum": 0.9, "nesterov": True, "weight_decay": 0.3}, {}),
@@ -45,6 +45,12 @@ OPTIMIZERS: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("Muon", {"adam_beta_2": 0.99, "adam_lr_ratio": 0.3, "adam_weight_decay": 0.3}, {}),
     ("Muon", {"nesterov": False, "rms_rate": None, "weight_decay": None, "ns_steps": 2}, {"dynamic": 1024.0}),
     ("Muon", {"adam_beta_2": 0.99, "exclude_layers": ["t/ker"]}, {}),
+    # In float16, the squares of the largest gradients overflow.
+    ("RMSprop", {"momentum": 0.6}, {"gain": 2048}),
+    ("RMSprop", {"centered": True, "epsilon": 1e-4}, {"gain": 512}),
+    ("RMSprop", {"centered": True, "epsilon": 1e-4}, {"gain": 2048}),
+    ("Adagrad", {}, {"gain": 2048}),
+    ("Adadelta", {"epsilon": 1e-4}, {"gain": 2048}),
 ]
 
 
@@ -70,7 +76,7 @@ def make_optimizer(case: dict[str, Any]) -> keras.Optimizer:
 
 
 def train(case: dict[str, Any], arrays: dict[str, np.ndarray]) -> np.ndarray:
-    """The weights and then the optimizer's variables, or nothing if a step leaves any that is not finite."""
+    """The weights and then the optimizer's variables, or nothing if a step leaves a weight that is not finite."""
     with keras.name_scope("out"):
         weights = [keras.Variable(arrays[name], dtype=case["format"], name=name) for name in ("kernel", "bias")]
     optimizer, scale = make_optimizer(case), case.get("fixed", case.get("dynamic", 1))
@@ -78,10 +84,11 @@ def train(case: dict[str, Any], arrays: dict[str, np.ndarray]) -> np.ndarray:
     values, slots = [each.value for each in weights], [each.value for each in optimizer.variables]
     for step, (x, y) in enumerate(zip(arrays["x"], arrays["y"], strict=True), 1):
         slopes = -np.sign(y) * scale / y.size
-        gradients = [keras.ops.cast(each, case["format"]) for each in (x.T @ slopes, slopes.sum(0))]
+        kernel_gradient = case.get("gain", 1) * x.T @ slopes
+        gradients = [keras.ops.cast(each, case["format"]) for each in (kernel_gradient, slopes.sum(0))]
         values, slots = optimizer.stateless_apply(slots, gradients, values)
         state = [np.array(each, "float32") for each in values + slots]
-        if not all(np.isfinite(each).all() for each in state):
+        if not all(np.isfinite(each).all() for each in state[: len(weights)]):
             case["fails_at"] = step
             return np.zeros(0, "float32")
     if case["class"] == "Adafactor":

@@ -63,7 +63,9 @@ bool showDevice(const std::string& name, const DevicesOptions& options) {
     const std::unique_ptr<Backend> backend = makeUncheckedBackend({name, options.backend.threads});
     const bool runsTests = options.check && name != "reference";
     if (runsTests && !options.json) std::cout << "Checking " << name << " against the reference...\n" << std::flush;
-    const OptionalReport report = runsTests ? OptionalReport(checkConformance(*backend)) : std::nullopt;
+    turnOffCachedFailures(*backend, selfTestCacheFolder());
+    const OptionalReport report =
+        runsTests ? OptionalReport(checkAndTurnOffFailingPaths(*backend, Thoroughness::Full)) : std::nullopt;
     if (report && name == "cuda") cacheSelfTestResult(backend->info(), *report, selfTestCacheFolder());
     (options.json ? printDeviceJson : printDeviceText)(backend->info(), report);
     return !report || report->failures.empty();

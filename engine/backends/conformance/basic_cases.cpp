@@ -74,6 +74,8 @@ private:
                 if (format_ == kFloat64) return;
                 begin("{} of {}", name, describe(shape));
                 emit(Quantize{quantizationOf(operands, shape[0] == 3), in(shape), out(shape, kFloat32)});
+                if (operands != OperandFormat::Tf32 && shape[0] != 341)
+                    emit(Quantize{quantizationOf(operands), in(shape), out(shape, kBfloat16), out({1}, kFloat32)});
             }
         }
     }

@@ -13,6 +13,9 @@ enum class Fill {
     /// Like Signed, but the case is also run with this tensor huge, tiny and non-finite.
     Stress,
     Signed,
+    /// Like Stress and Signed, but integers, whose sums are exact in any order.
+    StressIntegers,
+    SignedIntegers,
     /// From 0.05 to 0.95.
     Fraction,
     /// Integers from 0 to 2.
@@ -32,5 +35,7 @@ struct Case {
 };
 
 std::vector<Case> cases(Format format);
+/// Products and convolutions that are large enough for a GPU's libraries to choose the kernels that real models get.
+std::vector<Case> largeCases(Format format);
 
 }  // namespace mantissa::conformance

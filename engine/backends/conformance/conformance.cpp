@@ -27,6 +27,7 @@ double draw(Fill fill, Values values, Format format, RandomKey key) {
     if (fill == Fill::Mask) return uniform < 1.0 / 3 ? 0 : 1;
     if (fill == Fill::Small) return centred / 10;
     if (fill == Fill::Signed) return centred;
+    if (fill == Fill::StressIntegers || fill == Fill::SignedIntegers) return std::round(centred);
     // Extremes stay within float16's range, or a narrower format's, so that float32 holds any result computed from
     // them.
     const double huge = std::ldexp(1.0, std::min(format.maxExponent(), kFloat16.maxExponent()) - 1);
@@ -38,7 +39,7 @@ Array fillValues(const TensorType& type, Fill fill, Values values, RandomKey key
     std::vector<double> numbers(type.size());
     for (int64_t i = 0; i < std::ssize(numbers); ++i)
         numbers[i] = roundTo(draw(fill, values, type.format, key.with(i)), type.format);
-    if (fill == Fill::Stress && values == Values::NotFinite) {
+    if ((fill == Fill::Stress || fill == Fill::StressIntegers) && values == Values::NotFinite) {
         const double infinity = roundTo(std::numeric_limits<double>::infinity(), type.format);
         numbers[numbers.size() / 3] = infinity;
         numbers[numbers.size() / 2] = -infinity;
@@ -135,7 +136,7 @@ Array withoutNanFromPadding(const Array& got, const Array& want) {
 }
 
 /// Returns the unit roundoff that the tolerance is a multiple of. Where each gate of an RNN cell is rounded to the
-/// state format, as a library may do unasked, eight of that format's roundoffs cover the differences.
+/// state format, eight of that format's roundoffs cover the differences.
 double roundoffOf(const Operation& operation, const Program& program) {
     const double roundoff = (needsDouble(operation, program.tensors()) ? kFloat64 : kFloat32).unitRoundoff();
     // A last bit of an exponential may tip the rounding of one attention weight.
@@ -149,15 +150,9 @@ double roundoffOf(const Operation& operation, const Program& program) {
     const Recurrence* const recurrence = forward != nullptr    ? &forward->params
                                          : backward != nullptr ? &backward->params
                                                                : nullptr;
-    return recurrence != nullptr && (recurrence->mayUseLibrary || recurrence->roundsEachStep)
+    return recurrence != nullptr && recurrence->roundsEachStep
                ? std::max(roundoff, recurrence->stateFormat.unitRoundoff() / 4)
                : roundoff;
-}
-
-/// Whether a library decides what this output holds, so that it cannot be compared.
-bool isLibraryDefined(const Operation& operation, TensorId id) {
-    const auto* const op = std::get_if<Rnn>(&operation);
-    return op != nullptr && op->params.mayUseLibrary && id == op->savedDerivatives;
 }
 
 std::map<TensorId, Array> inputsOf(const Case& tested, Values values) {
@@ -174,18 +169,38 @@ std::map<TensorId, Array> inputsOf(const Case& tested, Values values) {
     return given;
 }
 
-void check(const Case& tested, Format format, Thoroughness thoroughness, Backend& backend, Backend& reference,
-           ConformanceReport& report) {
+/// A case, and the values to run it on.
+struct Trial {
+    Case tested;
+    Format format;
+    std::vector<Values> values;
+};
+
+void forEachTrial(const BackendInfo& info, Thoroughness thoroughness, const std::function<void(const Trial&)>& use) {
+    using enum Values;
+    const bool isQuick = thoroughness == Thoroughness::Quick;
+    const auto values = isQuick ? std::vector{Ordinary, NotFinite} : std::vector{Ordinary, Huge, Tiny, NotFinite};
+    for (const Format format : {kFloat32, kBfloat16, kFloat16, kFloat8E4m3, kFloat64}) {
+        const bool isCommon = format != kFloat8E4m3 && format != kFloat64;
+        if (isQuick && !isCommon) break;
+        for (Case& tested : conformance::cases(format)) use({std::move(tested), format, values});
+        if (!isCommon || !info.isGpu) continue;
+        // Large cases are slow on the reference, so they get one fill: ordinary values with three non-finite ones.
+        for (Case& tested : conformance::largeCases(format)) use({std::move(tested), format, {NotFinite}});
+    }
+}
+
+void compare(const Trial& trial, Backend& backend, ConformanceReport& report) {
+    const auto& [tested, format, allValues] = trial;
     const Program& program = tested.program;
-    CompiledCase actual(backend, program), expected(reference, program), unrounded(reference, program, false);
-    for (const Values values : {Values::Ordinary, Values::Huge, Values::Tiny, Values::NotFinite}) {
-        if (thoroughness == Thoroughness::Quick && (values == Values::Huge || values == Values::Tiny)) continue;
+    const std::unique_ptr<Backend> reference = makeReferenceBackend();
+    CompiledCase actual(backend, program), expected(*reference, program), unrounded(*reference, program, false);
+    for (const Values values : allValues) {
         const std::map<TensorId, Array> given = inputsOf(tested, values);
         for (CompiledCase* each : {&actual, &expected, &unrounded}) each->run(given);
         for (const auto& [operation, origin] : program.instructions) {
             const double roundoff = roundoffOf(operation, program);
             for (const TensorId id : writesOf(operation)) {
-                if (isLibraryDefined(operation, id)) continue;
                 ++report.checks;
                 const Array want = expected.read(id);
                 const auto* conv = std::get_if<Conv>(&operation);
@@ -205,26 +220,63 @@ void check(const Case& tested, Format format, Thoroughness thoroughness, Backend
     }
 }
 
-}  // namespace
-
-ConformanceReport checkConformance(Backend& backend, Thoroughness thoroughness) {
-    const std::unique_ptr<Backend> reference = makeReferenceBackend();
+ConformanceReport check(const Trial& trial, Backend& backend) {
     ConformanceReport report;
-    for (const Format format : {kFloat32, kBfloat16, kFloat16, kFloat8E4m3, kFloat64}) {
-        if (thoroughness == Thoroughness::Quick && format == kFloat8E4m3) break;
-        for (const Case& tested : conformance::cases(format)) {
-            try {
-                check(tested, format, thoroughness, backend, *reference, report);
-            } catch (const std::runtime_error& error) {
-                ++report.checks;
-                report.hadErrors = true;
-                report.failures.push_back(fmt::format("{} ({}) in {}: {}",
-                                                      nameOf(tested.program.instructions.front().operation),
-                                                      tested.name, format.name(), error.what()));
-            }
-        }
+    try {
+        compare(trial, backend, report);
+    } catch (const std::runtime_error& error) {
+        ++report.checks;
+        report.hadErrors = true;
+        report.failures.push_back(fmt::format("{} ({}) in {}: {}",
+                                              nameOf(trial.tested.program.instructions.front().operation),
+                                              trial.tested.name, trial.format.name(), error.what()));
     }
     return report;
+}
+
+void addTo(ConformanceReport& total, const ConformanceReport& part) {
+    total.checks += part.checks;
+    total.hadErrors |= part.hadErrors;
+    total.failures.insert(total.failures.end(), part.failures.begin(), part.failures.end());
+}
+
+}  // namespace
+
+ConformanceReport checkConformance(Backend& backend, Thoroughness thoroughness, const ConformanceProgress& progress) {
+    ConformanceReport report;
+    forEachTrial(backend.info(), thoroughness, [&](const Trial& trial) {
+        const ConformanceReport own = check(trial, backend);
+        addTo(report, own);
+        if (progress) progress(trial.format, own);
+    });
+    return report;
+}
+
+ConformanceReport checkAndTurnOffFailingPaths(Backend& backend, Thoroughness thoroughness) {
+    std::vector<std::string> turnedOff;
+    backend.turnOff(turnedOff);
+    // What stands in for a path has to pass the earlier cases too, so the suite is repeated until nothing changes.
+    while (true) {
+        ConformanceReport report{.turnedOff = turnedOff};
+        forEachTrial(backend.info(), thoroughness, [&](const Trial& trial) {
+            ConformanceReport best = check(trial, backend);
+            for (const std::string& path : backend.fastPaths()) {
+                if (best.failures.empty() || std::ranges::count(turnedOff, path) > 0) continue;
+                turnedOff.push_back(path);
+                backend.turnOff(turnedOff);
+                // An error ends a case at once, and so counts as the failure of all its checks.
+                const ConformanceReport without = check(trial, backend);
+                if (!without.hadErrors && (best.hadErrors || without.failures.size() < best.failures.size())) {
+                    best = without;
+                } else {
+                    turnedOff.pop_back();
+                    backend.turnOff(turnedOff);
+                }
+            }
+            addTo(report, best);
+        });
+        if (report.turnedOff == turnedOff) return report;
+    }
 }
 
 }  // namespace mantissa

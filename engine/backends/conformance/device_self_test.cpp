@@ -1,5 +1,6 @@
 #include "engine/backends/conformance/device_self_test.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 
@@ -12,16 +13,32 @@ constexpr const char* kPassed = "passed";
 
 std::filesystem::path cacheFileFor(const BackendInfo& info, const std::filesystem::path& folder) {
     RandomKey key = RandomKey().with(MANTISSA_VERSION).with(info.device);
-    for (const auto& [name, value] : info.details) key = key.with(name).with(value);
+    for (const auto& [name, value] : info.details) {
+        if (name != BackendInfo::kTurnedOff) key = key.with(name).with(value);
+    }
     return folder / fmt::format("{}-{:x}", info.name, key.bits64());
 }
 
-/// Returns kPassed, a failure message, or an empty string if nothing is cached.
-std::string cachedResult(const BackendInfo& info, const std::filesystem::path& folder) {
+/// The lines of a cache file.
+struct CachedResult {
+    std::string outcome;  // kPassed, a failure message, or empty if nothing is cached.
+    std::vector<std::string> turnedOff;
+};
+
+CachedResult cachedResult(const BackendInfo& info, const std::filesystem::path& folder) {
     std::ifstream file(cacheFileFor(info, folder));
-    std::string line;
-    // A line with no newline is still being written.
-    return std::getline(file, line) && !file.eof() ? line : "";
+    CachedResult result;
+    // An empty line ends the file, which is otherwise still being written.
+    for (std::string line; std::getline(file, line);) {
+        if (line.empty()) return result;
+        (result.outcome.empty() ? result.outcome : result.turnedOff.emplace_back()) = line;
+    }
+    return {};
+}
+
+void turnOffKnownPaths(Backend& backend, std::vector<std::string> paths) {
+    std::erase_if(paths, [&](const std::string& path) { return std::ranges::count(backend.fastPaths(), path) == 0; });
+    backend.turnOff(paths);
 }
 
 std::string failureMessage(const BackendInfo& info, const std::string& failure) {
@@ -38,8 +55,12 @@ std::filesystem::path selfTestCacheFolder() {
 }
 
 std::optional<std::string> cachedSelfTestFailure(const BackendInfo& info, const std::filesystem::path& folder) {
-    const std::string result = cachedResult(info, folder);
+    const std::string result = cachedResult(info, folder).outcome;
     return result.empty() || result == kPassed ? std::nullopt : std::optional(failureMessage(info, result));
+}
+
+void turnOffCachedFailures(Backend& backend, const std::filesystem::path& folder) {
+    turnOffKnownPaths(backend, cachedResult(backend.info(), folder).turnedOff);
 }
 
 void cacheSelfTestResult(const BackendInfo& info, const ConformanceReport& report,
@@ -47,14 +68,23 @@ void cacheSelfTestResult(const BackendInfo& info, const ConformanceReport& repor
     if (report.hadErrors) return;
     std::error_code ignored;
     std::filesystem::create_directories(folder, ignored);
-    std::ofstream(cacheFileFor(info, folder)) << (report.failures.empty() ? kPassed : report.failures.front()) << '\n';
+    std::ofstream file(cacheFileFor(info, folder));
+    file << (report.failures.empty() ? kPassed : report.failures.front()) << '\n';
+    for (const std::string& path : report.turnedOff) file << path << '\n';
+    file << '\n';
 }
 
 void requireSelfTest(Backend& backend, const std::filesystem::path& folder) {
     const BackendInfo info = backend.info();
-    std::string result = cachedResult(info, folder);
+    try {
+        backend.allocate(1);  // A GPU is opened on first use, and may be busy or full.
+    } catch (const std::runtime_error& error) {
+        refuse("the {} could not be opened, so it is not used. {}", info.device, error.what());
+    }
+    auto [result, turnedOff] = cachedResult(info, folder);
+    turnOffKnownPaths(backend, turnedOff);
     if (result.empty()) {
-        const ConformanceReport report = checkConformance(backend, Thoroughness::Quick);
+        const ConformanceReport report = checkAndTurnOffFailingPaths(backend, Thoroughness::Quick);
         if (report.hadErrors)
             refuse("the {} could not be checked, so it is not used. {}", info.device, report.failures.front());
         cacheSelfTestResult(info, report, folder);

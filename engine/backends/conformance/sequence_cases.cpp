@@ -13,8 +13,9 @@ public:
         layerNorms();
         attention();
         generalAttention();
+        for (const bool roundsScores : {false, true}) attentionForTensorCores(roundsScores);
         cells();
-        cudnnCells();
+        chainedCells();
         stateRounding();
     }
 
@@ -68,6 +69,8 @@ private:
                 emit(ScatterAdd{filled(ids, Classes), in({7, 45, 131}), out({rows, 131})});
             }
         }
+        begin("a table that many ids name");
+        emit(ScatterAdd{filled(TensorType::integers({4099}), SignedIntegers), in({4099, 9}), out({1031, 9})});
     }
 
     void layerNorms() {
@@ -122,6 +125,30 @@ private:
         }
     }
 
+    /// Queries and keys are integers, so that their products are exact and none lies near a tie.
+    void attentionForTensorCores(bool roundsScores) {
+        if (format_ != kBfloat16 && format_ != kFloat16) return;
+        for (const int form : {0, 1, 2, 3}) {
+            const int64_t queries = form == 1 ? 53 : 19, keys = form == 1 ? 53 : 37, shared = form == 2 ? 1 : 2,
+                          depth = form == 0 ? 72 : 8, valueDepth = form == 2 ? 80 : 40;
+            const Shape q{2, queries, 2, depth}, v{2, keys, shared, valueDepth}, y{2, queries, 2, valueDepth};
+            begin("attention for tensor cores, of form {}{}", form, roundsScores ? ", with rounded scores" : "");
+            Attention params{in(q, Classes), in({2, keys, shared, depth}, SignedIntegers),
+                             in(v, form == 0 ? Stress : Signed)};
+            params.causal = form == 1 || form == 2;
+            if (roundsScores) params.scoreFormat = format_;
+            if (form == 2)
+                std::tie(params.queryMask, params.keyMask, params.bias) =
+                    std::tuple(mask({2, queries}), mask({2, keys}), in({1, 2, queries, keys}, Signed));
+            if (form == 3)
+                std::tie(params.pairMask, params.dropout, params.scalars) =
+                    std::tuple(mask({2, 1, queries, keys}), 0.3, program().scalars());
+            emit(Sdpa{params, out(y)});
+            if (form == 0) params.values = in(v, Signed);
+            emit(SdpaGrad{params, in(y, Signed), out(q), out({2, keys, 2, depth}), out({2, keys, 2, valueDepth})});
+        }
+    }
+
     /// The states are not rounded here, since a difference in the last bit would then grow from step to step. Only the
     /// last form, of one time step, rounds.
     void cells() {
@@ -157,12 +184,13 @@ private:
         }
     }
 
-    /// These run both passes together, as cuDNN needs: unmasked, with masked steps and empty rows, and for inference.
-    void cudnnCells() {
+    /// The backward pass reads what the forward pass saved: unmasked, with masked steps and empty rows, and for
+    /// inference. The sizes suit tensor cores.
+    void chainedCells() {
         if (format_ == kFloat8E4m3) return;
         for (const int form : {0, 1, 2, 3, 4, 5, 6, 7}) {
             const bool lstm = form % 2 == 0, full = form / 2 == 0, trains = form / 2 != 3;
-            const int64_t rows = full ? 3 : 67, steps = 3, units = 9;
+            const int64_t rows = full ? 3 : 19, steps = 3, units = full ? 72 : 24;
             const Cell cell{lstm ? CellKind::Lstm : CellKind::GruResetAfter};
             const Shape state{rows, units}, sequence{rows, steps, units}, sums{rows, steps, cell.gates() * units};
             const auto stateIn = [&](bool exists) { return exists ? in(state, Small) : kNoTensor; };
@@ -175,7 +203,7 @@ private:
                 .repeatsOutput = form / 2 != 2,
                 .maskIsFull = full,
                 .stateFormat = format_,
-                .mayUseLibrary = true};
+                .roundsEachStep = true};
             const TensorId savedDerivatives =
                 trains ? out({rows, steps, cell.savedDerivatives() * units}, wide_) : kNoTensor;
             emit(Rnn{params, in(sums, Signed), lstm ? kNoTensor : in({sums[2]}, Small), stateIn(!full),

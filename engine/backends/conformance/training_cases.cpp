@@ -17,6 +17,7 @@ public:
         narrowUpdates();
         roundedUpdates();
         finiteChecks();
+        manyTensors();
     }
 
 private:
@@ -34,6 +35,43 @@ private:
                     program().add(Loss::scoreType()), out(shape)});
             }
         }
+        for (const FusedLossKind kind : {FusedLossKind::SparseCrossentropy, FusedLossKind::CategoricalCrossentropy}) {
+            begin("loss {} over many classes", static_cast<int>(kind));
+            const Shape shape{7, 1031};
+            emit(Loss{{kind, true},
+                      0.5,
+                      program().scalars(),
+                      in(shape),
+                      kind == FusedLossKind::SparseCrossentropy ? in({7}, Classes, wide_) : in(shape, Fraction, wide_),
+                      program().add(Loss::scoreType()),
+                      out(shape)});
+        }
+    }
+
+    /// Runs of one operation, which a GPU launches together. They are longer than one launch takes.
+    void manyTensors() {
+        const auto forEachShape = [](const auto& use) {
+            for (int64_t i = 0; i < 120; ++i) use(i, Shape{i % 59 == 1 ? 9001 : 1 + i % 19});
+        };
+        begin("many tensors");
+        forEachShape([&](int64_t i, const Shape& shape) {
+            emit(Map{{}, in(shape, Stress, wide_), out(shape, i % 30 == 0 ? kFloat16 : format_)});
+        });
+        forEachShape(
+            [&](int64_t, const Shape& shape) { emit(Amax{in(shape), program().add(TensorType::hostScalars(1))}); });
+        forEachShape([&](int64_t, const Shape& shape) {
+            emit(Distance{in(shape), in(shape, Signed, wide_), program().add(TensorType::hostScalars(2))});
+        });
+        forEachShape([&](int64_t i, const Shape& shape) {
+            Update op = update({.weightDecay = i % 30 == 0 ? 0.1 : 0}, format_, wide_, shape);
+            if (format_ != kFloat64) op.storageRounding.mode = RoundingMode::Stochastic;
+            std::tie(op.key, op.tally) = std::pair(RandomKey(i), program().add(UpdateTally::type()));
+            emit(op);
+        });
+        begin("a cast of a cast");
+        const Map first{{}, in({9001}, Stress, wide_), out({9001})};
+        emit(first);
+        emit(Map{{}, first.y, out({9001})});
     }
 
     void penalties() {
@@ -62,8 +100,7 @@ private:
         }
     }
 
-    Update update(const OptimizerRule& rule, Format variable, Format slot) {
-        const Shape shape{33, 1031};
+    Update update(const OptimizerRule& rule, Format variable, Format slot, const Shape& shape = {33, 1031}) {
         Update op{rule, program().scalars(), in(shape), in(shape, Signed, variable), {}};
         for (size_t s = 0; s < op.slots.size(); ++s)
             op.slots[s] = rule.slotNames()[s] == nullptr ? kNoTensor : in(shape, Fraction, slot);

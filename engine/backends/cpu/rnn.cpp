@@ -125,9 +125,9 @@ private:
 
     void runPhase(RnnPhase phase, int64_t row, int64_t step) {
         const int64_t units = plan_.schedule.units;
-        math::runPhase<float>(
-            plan_.schedule, VectorLanes{units, accessors_, stateAccessor_, addresses_}, phase,
-            {row, step, &cellState_[row * math::kStateArrays * units], scratch(0, math::kScratchArrays * units)});
+        math::runPhase<float>(plan_.schedule, VectorLanes{units, accessors_, stateAccessor_, addresses_}, phase,
+                              {row, step, &cellState_[row * math::kStateArrays * units],
+                               scratch(0, math::kScratchArrays * units), units});
     }
 
     RnnPlan<Op> plan_;

@@ -18,15 +18,22 @@ cudaDataType_t typeOf(Storage storage) {
 
 GemmDescriptors::Layout layoutOf(const gpu::Gemm::Matrix& matrix, cudaDataType_t type, int64_t batchCount) {
     auto layout = createHandle<GemmDescriptors::Layout>(kDescribing, cublasLtMatrixLayoutCreate, type, matrix.rows,
-                                                        matrix.columns, matrix.rows);
+                                                        matrix.columns, matrix.leadingDimension);
     const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, const auto& value) {
         check(cublasLtMatrixLayoutSetAttribute(layout.get(), attribute, &value, sizeof(value)), kDescribing);
     };
     if (batchCount > 1) {
         set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(batchCount));
-        set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.rows * matrix.columns);
+        set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.leadingDimension * matrix.columns);
     }
     return layout;
+}
+
+template <class Value>
+void setAttribute(const GemmDescriptors& described, cublasLtMatmulDescAttributes_t attribute, Value value) {
+    check(cublasLtMatmulDescSetAttribute(described.operation.get(), attribute, static_cast<const void*>(&value),
+                                         sizeof(value)),
+          kDescribing);
 }
 
 }  // namespace
@@ -37,15 +44,12 @@ GemmDescriptors::GemmDescriptors(const gpu::Gemm& call) {
                                         : call.computeType == ComputeType::Tf32  ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                                                  : CUBLAS_COMPUTE_32F;
     operation = createHandle<decltype(operation)>(kDescribing, cublasLtMatmulDescCreate, compute, accumulatorType);
-    for (const auto& [attribute, matrix] :
-         {std::pair{CUBLASLT_MATMUL_DESC_TRANSA, call.first}, {CUBLASLT_MATMUL_DESC_TRANSB, call.second}}) {
-        const int32_t transposition = matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-        check(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &transposition, sizeof(transposition)),
-              kDescribing);
-    }
+    setAttribute(*this, CUBLASLT_MATMUL_DESC_TRANSA, call.first.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    setAttribute(*this, CUBLASLT_MATMUL_DESC_TRANSB, call.second.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (call.addsBias) setAttribute(*this, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     first = layoutOf(call.first, typeOf(call.operands), call.batchCount);
     second = layoutOf(call.second, typeOf(call.operands), call.batchCount);
-    result = layoutOf(call.result, accumulatorType, call.batchCount);
+    result = layoutOf(call.result, typeOf(call.resultStorage), call.batchCount);
 
     preference = createHandle<decltype(preference)>(kDescribing, cublasLtMatmulPreferenceCreate);
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, const auto& value) {
@@ -78,14 +82,16 @@ std::optional<size_t> CublasLtGemm::prepare(const gpu::Gemm& call) {
     return cached->second.algorithmCount == 0 ? std::nullopt : std::optional(cached->second.heuristic.workspaceSize);
 }
 
-void CublasLtGemm::run(const gpu::Gemm& call, const void* first, const void* second, void* result, void* workspace) {
+void CublasLtGemm::run(const gpu::Gemm& call, const gpu::Gemm::Tensors& tensors) {
     const GemmDescriptors& described = plans_.at(call).descriptors;
     const cublasLtMatmulHeuristicResult_t& heuristic = plans_.at(call).heuristic;
+    if (call.addsBias) setAttribute(described, CUBLASLT_MATMUL_DESC_BIAS_POINTER, tensors.bias);
     const auto multiply = [&](auto one, auto zero) {
-        check(cublasLtMatmul(handle_.get(), described.operation.get(), &one, first, described.first.get(), second,
-                             described.second.get(), &zero, result, described.result.get(), result,
-                             described.result.get(), &heuristic.algo,
-                             heuristic.workspaceSize == 0 ? nullptr : workspace, heuristic.workspaceSize, stream_),
+        check(cublasLtMatmul(handle_.get(), described.operation.get(), &one, tensors.first, described.first.get(),
+                             tensors.second, described.second.get(), &zero, tensors.result, described.result.get(),
+                             tensors.result, described.result.get(), &heuristic.algo,
+                             heuristic.workspaceSize == 0 ? nullptr : tensors.workspace, heuristic.workspaceSize,
+                             stream_),
               "a product");
     };
     call.computeType == ComputeType::Float64 ? multiply(1.0, 0.0) : multiply(1.0F, 0.0F);

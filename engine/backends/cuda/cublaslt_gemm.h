@@ -25,7 +25,7 @@ public:
     explicit CublasLtGemm(cudaStream_t stream);
 
     std::optional<size_t> prepare(const gpu::Gemm& call);
-    void run(const gpu::Gemm& call, const void* first, const void* second, void* result, void* workspace);
+    void run(const gpu::Gemm& call, const gpu::Gemm::Tensors& tensors);
 
 private:
     struct Plan {

@@ -4,8 +4,8 @@
 
 #include "engine/backends/cuda/cublaslt_gemm.h"
 #include "engine/backends/cuda/cudnn_convolution.h"
-#include "engine/backends/cuda/cudnn_rnn.h"
 #include "engine/backends/cuda/launch.h"
+#include "engine/backends/cuda/nccl_communicator.h"
 #include "engine/backends/gpu/device.h"
 
 namespace mantissa::cuda {
@@ -47,13 +47,11 @@ int countGpus() {
     return count;
 }
 
-/// Makes the GPU the thread's current device, so that streams and handles are created on it. Refuses one that is too
-/// old.
-cudaDeviceProp selectSupportedGpu(int number) {
+/// Refuses a GPU that is too old.
+cudaDeviceProp describeSupportedGpu(int number) {
     constexpr int kMinComputeCapability = 75;
     cudaDeviceProp gpu{};
     check(cudaGetDeviceProperties(&gpu, number), "looking for a GPU");
-    check(cudaSetDevice(number), "choosing a GPU");
     if (10 * gpu.major + gpu.minor < kMinComputeCapability)
         refuse("the {} has compute capability {}.{}, and 7.5 is the least that is supported.", gpu.name, gpu.major,
                gpu.minor);
@@ -64,38 +62,53 @@ Stream makeStream() {
     return createHandle<Stream>("making a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking);
 }
 
-/// Implements gpu::Device on a real GPU. MANTISSA_CUDNN=off disables cuDNN, and MANTISSA_CUDNN=convolutions disables
-/// only its RNNs.
+bool usesCudnn() {
+    const char* const setting = std::getenv("MANTISSA_CUDNN");
+    return setting == nullptr || std::string_view(setting) != "off";
+}
+
+/// What is made on a GPU before it can work. The GPU must be the thread's current one.
+struct Context {
+    Context() {
+        if (usesCudnn()) convolution.emplace(computeStream.get());
+        check(cudaMemsetAsync(arrivals.get(), 0, kArrivalBytes, computeStream.get()), "clearing memory");
+    }
+
+    static constexpr size_t kArrivalBytes = gpu::kArrivalCounters * sizeof(gpu::Index);
+
+    Stream computeStream = makeStream();
+    Stream uploadStream = makeStream();
+    CublasLtGemm gemm{computeStream.get()};
+    std::optional<CudnnConvolution> convolution;
+    UniqueHandle<void*, cudaFree> arrivals = createHandle<UniqueHandle<void*, cudaFree>>(
+        "allocating memory", static_cast<cudaError_t (*)(void**, size_t)>(cudaMalloc), kArrivalBytes);
+};
+
+/// Implements gpu::Device on a real GPU. Describing the GPU does not open it: a context takes time and memory, and in
+/// exclusive-process mode shuts other processes out.
 class CudaDevice final : public gpu::Device {
 public:
-    explicit CudaDevice(int number) : number_(number % countGpus()) {
-        const char* const variable = std::getenv("MANTISSA_CUDNN");
-        const std::string_view cudnnSetting = variable == nullptr ? "" : variable;
-        if (cudnnSetting != "off") convolution_.emplace(computeStream_.get());
-        if (cudnnSetting != "off" && cudnnSetting != "convolutions") rnn_.emplace(computeStream_.get());
-    }
+    explicit CudaDevice(int number) : number_(number % countGpus()) {}
 
     CudaDevice(const CudaDevice&) = delete;
     CudaDevice& operator=(const CudaDevice&) = delete;
 
     ~CudaDevice() override {
+        if (!context_) return;
         const std::lock_guard lock(captureMutex);
         cudaSetDevice(number_);
-        rnn_.reset();
-        convolution_.reset();
-        gemm_.reset();
+        context_.reset();
     }
 
     BackendInfo info() const override {
         BackendInfo description{"cuda", "GPU (CUDA)", properties_.name, {kFloat64, kFloat32, kFloat16}};
         if (properties_.major >= 8)
             description.nativeFormats.insert(description.nativeFormats.end(), {kBfloat16, kTf32});
-        description.details = {
-            {"compute capability", fmt::format("{}.{}", properties_.major, properties_.minor)},
-            {"driver", describeDriver()},
-            {"CUDA", describeVersion(CUDART_VERSION)},
-            {"cuBLASLt", std::to_string(cublasLtGetVersion())},
-            {"cuDNN", convolution_ ? fmt::format("{}{}", cudnnGetVersion(), rnn_ ? "" : ", for convolutions") : "off"}};
+        description.details = {{"compute capability", fmt::format("{}.{}", properties_.major, properties_.minor)},
+                               {"driver", describeDriver()},
+                               {"CUDA", describeVersion(CUDART_VERSION)},
+                               {"cuBLASLt", std::to_string(cublasLtGetVersion())},
+                               {"cuDNN", usesCudnn() ? std::to_string(cudnnGetVersion()) : "off"}};
         return description;
     }
 
@@ -118,7 +131,7 @@ public:
 
     void zero(std::byte* at, size_t bytes) override {
         makeCurrent();
-        check(cudaMemsetAsync(at, 0, bytes, computeStream_.get()), "clearing memory");
+        check(cudaMemsetAsync(at, 0, bytes, streamOf(StreamId::Compute)), "clearing memory");
     }
 
     void copy(StreamId stream, std::byte* to, const std::byte* from, size_t bytes) override {
@@ -144,45 +157,40 @@ public:
         check(cudaEventSynchronize(static_cast<cudaEvent_t>(event.get())), "the work that was queued");
     }
 
-    void launch(const gpu::Kernel& kernel, gpu::Index blocks, const double* skipFlag) override {
+    void launch(const gpu::Kernel& kernel, const double* skipFlag) override {
         makeCurrent();
-        check(cuda::launch(kernel, blocks, skipFlag, computeStream_.get()), "launching a kernel");
+        check(cuda::launch(kernel, skipFlag, static_cast<gpu::Index*>(context_->arrivals.get()),
+                           streamOf(StreamId::Compute)),
+              "launching a kernel");
     }
 
     std::optional<size_t> prepare(const gpu::Gemm& call) override {
         makeCurrent();
-        return gemm_->prepare(call);
-    }
-
-    std::optional<gpu::RnnCall::MemoryLayout> prepare(const gpu::RnnCall& call) override {
-        makeCurrent();
-        return rnn_ ? rnn_->prepare(call) : std::nullopt;
-    }
-
-    void run(const gpu::RnnCall& call, const gpu::RnnCall::Tensors& tensors) override {
-        makeCurrent();
-        if (rnn_) rnn_->run(call, tensors);
+        return context_->gemm.prepare(call);
     }
 
     std::optional<size_t> prepare(const gpu::Convolution& call) override {
         makeCurrent();
-        return convolution_ ? convolution_->prepare(call) : std::nullopt;
+        std::optional<CudnnConvolution>& cudnn = context_->convolution;
+        return cudnn ? cudnn->prepare(call) : std::nullopt;
     }
 
-    void run(const gpu::Gemm& call, const void* first, const void* second, void* result, void* workspace) override {
+    void run(const gpu::Gemm& call, const gpu::Gemm::Tensors& tensors) override {
         makeCurrent();
-        gemm_->run(call, first, second, result, workspace);
+        context_->gemm.run(call, tensors);
     }
 
     void run(const gpu::Convolution& call, void* image, void* kernel, void* features, void* workspace) override {
         makeCurrent();
-        if (convolution_) convolution_->run(call, image, kernel, features, workspace);
+        if (std::optional<CudnnConvolution>& cudnn = context_->convolution)
+            cudnn->run(call, image, kernel, features, workspace);
     }
 
     std::function<void()> capture(const std::function<void()>& work) override {
         makeCurrent();
         const std::lock_guard lock(captureMutex);
-        check(cudaStreamBeginCapture(computeStream_.get(), cudaStreamCaptureModeThreadLocal), "capturing a graph");
+        check(cudaStreamBeginCapture(streamOf(StreamId::Compute), cudaStreamCaptureModeThreadLocal),
+              "capturing a graph");
         std::exception_ptr failure;
         try {
             work();
@@ -190,7 +198,7 @@ public:
             failure = std::current_exception();  // The capture must be ended, or the stream stays unusable.
         }
         cudaGraph_t captured = nullptr;
-        const cudaError_t status = cudaStreamEndCapture(computeStream_.get(), &captured);
+        const cudaError_t status = cudaStreamEndCapture(streamOf(StreamId::Compute), &captured);
         const UniqueHandle<cudaGraph_t, cudaGraphDestroy> graph(captured);
         if (failure) {
             cudaGetLastError();
@@ -199,16 +207,28 @@ public:
         check(status, "capturing a graph");
         const std::shared_ptr executable = createHandle<UniqueHandle<cudaGraphExec_t, cudaGraphExecDestroy>>(
             "building a graph", cudaGraphInstantiateWithFlags, captured, 0ULL);
-        return
-            [this, executable] { check(cudaGraphLaunch(executable.get(), computeStream_.get()), "launching a graph"); };
+        return [this, executable] {
+            makeCurrent();
+            check(cudaGraphLaunch(executable.get(), streamOf(StreamId::Compute)), "launching a graph");
+        };
+    }
+
+    std::unique_ptr<Communicator> makeCommunicator() override {
+        makeCurrent();
+        return makeNcclCommunicator(number_, streamOf(StreamId::Compute));
     }
 
 private:
     /// CUDA's current device is per thread, and one thread may serve several GPUs in turn.
-    void makeCurrent() const { check(cudaSetDevice(number_), "choosing a GPU"); }
+    void makeCurrent() {
+        check(cudaSetDevice(number_), "opening the GPU");
+        if (context_) return;
+        const std::lock_guard lock(captureMutex);
+        context_ = std::make_unique<Context>();
+    }
 
     cudaStream_t streamOf(StreamId stream) const {
-        return (stream == StreamId::Compute ? computeStream_ : uploadStream_).get();
+        return (stream == StreamId::Compute ? context_->computeStream : context_->uploadStream).get();
     }
 
     /// Ignores the statuses, for the reason that HandleDeleter gives.
@@ -220,12 +240,8 @@ private:
     }
 
     int number_;
-    cudaDeviceProp properties_ = selectSupportedGpu(number_);
-    Stream computeStream_ = makeStream();
-    Stream uploadStream_ = makeStream();
-    std::unique_ptr<CublasLtGemm> gemm_ = std::make_unique<CublasLtGemm>(computeStream_.get());
-    std::optional<CudnnConvolution> convolution_;
-    std::optional<CudnnRnn> rnn_;
+    cudaDeviceProp properties_ = describeSupportedGpu(number_);
+    std::unique_ptr<Context> context_;
 };
 
 }  // namespace

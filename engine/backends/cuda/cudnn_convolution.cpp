@@ -118,7 +118,7 @@ bool Descriptor::finalizeIfSupported() const {
 ConvolutionDescriptors::ConvolutionDescriptors(const gpu::Convolution& call)
     : image(describeTensor(call.image, call.storage, kTensorUids[0])),
       kernel(describeTensor(call.kernel, call.storage, kTensorUids[1])),
-      features(describeTensor(call.features, call.storage, kTensorUids[2])),
+      features(describeTensor(call.features, call.featureStorage, kTensorUids[2])),
       convolution(describeConvolution(call)),
       operation(attributesOf(call.pass).operation) {
     const PassAttributes names = attributesOf(call.pass);

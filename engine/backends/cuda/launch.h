@@ -6,7 +6,7 @@
 
 namespace mantissa::cuda {
 
-/// Launches a kernel. See gpu::Device::launch().
-cudaError_t launch(const gpu::Kernel& kernel, gpu::Index blocks, const double* skipFlag, cudaStream_t stream);
+/// Launches a kernel. See gpu::Device::launch(). `arrivals` are gpu::kArrivalCounters zeros, which it leaves as zeros.
+cudaError_t launch(const gpu::Kernel& kernel, const double* skipFlag, gpu::Index* arrivals, cudaStream_t stream);
 
 }  // namespace mantissa::cuda

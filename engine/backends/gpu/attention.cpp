@@ -1,4 +1,5 @@
-// Scaled dot-product attention, as batched GEMMs around a softmax. The whole score matrix is held in scratch memory.
+// Scaled dot-product attention: one fused kernel where it applies, and otherwise batched GEMMs around a softmax, with
+// the whole score matrix in scratch memory.
 
 #include "engine/backends/gpu/launcher.h"
 
@@ -30,32 +31,45 @@ Launcher::View Launcher::batchedMatMul(const View& a, const View& b, bool transp
     return y;
 }
 
+template <class T>
+AttentionFormulas<T> Launcher::attentionFormulas(const Attention& attention) const {
+    return {math::AttentionParams(attention, tensors_).at(attention, addresses_), in(attention.bias),
+            Rounder(attention.scoreFormat.value_or(formatOf(computeStorage())))};
+}
+
 Launcher::View Launcher::attentionWeights(const Attention& attention, const View& queries, const View& keys,
                                           TensorId weights, const View* gradient, TensorId dbias) {
     View scores = batchedMatMul(queries, keys, false, true);
-    const int64_t queryCount = scores.shape[0] * scores.shape[1];
     dispatchComputeType([&]<class T>(T) {
-        using Stats = AttentionStatsKernel<T>;
-        T* const values = reinterpret_cast<T*>(scores.address);
-        T* const dvalues = gradient == nullptr ? nullptr : reinterpret_cast<T*>(gradient->address);
-        Stats body{Stats::Max,
-                   math::AttentionParams(attention, tensors_).at(attention, addresses_),
-                   values,
-                   scratchArray<QueryStats<T>>(queryCount),
-                   dvalues,
-                   in(attention.bias),
-                   Out(nullptr, computeStorage(), attention.scoreFormat.value_or(formatOf(computeStorage())))};
-        for (const auto stage : {Stats::Max, Stats::SumExp, Stats::Delta}) {
-            body.stage = stage;
-            if (stage != Stats::Delta || gradient != nullptr)
-                reduce(ReduceConfig::of(queryCount, scores.shape[2], false, 2), body);
-        }
-        forEach(scores.size(), AttentionSoftmaxKernel<T>{body, values, dvalues, out(weights), out(dbias)});
+        forEachRow(scores.shape,
+                   AttentionSoftmaxKernel<T>{attentionFormulas<T>(attention), scores.out(),
+                                             gradient == nullptr ? Out{} : gradient->out(), out(weights), out(dbias)});
     });
     return scores;
 }
 
+bool Launcher::canFuse(const Attention& attention, TensorId dy) const {
+    const Storage storage = tensors_[attention.queries].storage;
+    const auto suits = [&](TensorId id) {
+        return id == kNoTensor || (tensors_[id].storage == storage && shape(id).back() % kPackSize == 0);
+    };
+    return capabilities_.has(FastPath::FusedAttention) && !inDouble_ && is16Bit(storage) &&
+           (attention.scoreFormat ? attention.scoreFormat == formatOf(storage) : storage == Storage::Bfloat16) &&
+           std::ranges::all_of(std::array{attention.queries, attention.keys, attention.values, dy}, suits);
+}
+
+template <AttentionPass Pass>
+void Launcher::launchFused(const Attention& attention, TensorId dy, QueryStats<float>* stats, TensorId result,
+                           TensorId dvalues) {
+    launch(FusedAttention<Pass>{attentionFormulas<float>(attention), tensors_[attention.queries].storage,
+                                attention.scoreFormat.has_value(), at<uint16_t>(attention.queries),
+                                at<uint16_t>(attention.keys), at<uint16_t>(attention.values), at<uint16_t>(dy), stats,
+                                out(result), out(dvalues)});
+}
+
 void Launcher::operator()(const Sdpa& op) {
+    if (op.weights == kNoTensor && canFuse(op.params))
+        return launchFused<AttentionPass::Forward>(op.params, kNoTensor, nullptr, op.y);
     const int64_t heads = shape(op.params.queries)[2];
     const View queries = splitHeads(op.params.queries, heads), keys = splitHeads(op.params.keys, heads),
                values = splitHeads(op.params.values, heads);
@@ -65,6 +79,11 @@ void Launcher::operator()(const Sdpa& op) {
 }
 
 void Launcher::operator()(const SdpaGrad& op) {
+    if (op.dbias == kNoTensor && canFuse(op.params, op.dy)) {
+        auto* const stats = scratchArray<QueryStats<float>>(size(op.dy) / shape(op.dy).back());
+        launchFused<AttentionPass::QueryGradient>(op.params, op.dy, stats, op.dqueries);
+        return launchFused<AttentionPass::KeyValueGradient>(op.params, op.dy, stats, op.dkeys, op.dvalues);
+    }
     const int64_t heads = shape(op.params.queries)[2];
     const View queries = splitHeads(op.params.queries, heads), keys = splitHeads(op.params.keys, heads),
                values = splitHeads(op.params.values, heads), dy = splitHeads(op.dy, heads);

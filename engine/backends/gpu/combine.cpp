@@ -5,7 +5,7 @@ namespace mantissa::gpu {
 void Launcher::combine(bool isProduct, std::span<const View> terms, std::span<const double> weights,
                        const Shape& fullShape, const View& y) {
     CombinedAxes kept, reduced;
-    const CombinedAxes *last = nullptr, *innermost = &kept;
+    CombinedAxes *last = nullptr, *innermost = &kept;
     for (size_t axis = fullShape.size(); axis-- > 0;) {
         if (fullShape[axis] == 1) continue;
         CombinedAxes& axes = y.shape[axis] == 1 ? reduced : kept;
@@ -15,20 +15,26 @@ void Launcher::combine(bool isProduct, std::span<const View> terms, std::span<co
         // Coalesce neighbouring axes that are contiguous in every term, which saves the kernel a division.
         bool merges = last == &axes;
         for (size_t t = 0; merges && t < terms.size(); ++t)
-            merges = strideOf(t) == axes.strides[t][axes.rank - 1] * axes.sizes[axes.rank - 1];
+            merges = strideOf(t) == axes.list[axes.rank - 1].strides[t] * axes.list[axes.rank - 1].size;
         if (!merges) {
-            for (size_t t = 0; t < terms.size(); ++t) axes.strides[t][axes.rank] = strideOf(t);
-            axes.sizes[axes.rank++] = 1;
+            for (size_t t = 0; t < terms.size(); ++t) axes.list[axes.rank].strides[t] = strideOf(t);
+            ++axes.rank;
         }
-        axes.sizes[axes.rank - 1] *= static_cast<Index>(fullShape[axis]);
+        axes.list[axes.rank - 1].size *= static_cast<Index>(fullShape[axis]);
         if (last == nullptr) innermost = &axes;
         last = &axes;
     }
+    const bool keepsInnermost = innermost == &kept;
+    const CombinedAxes::Axis packed = innermost->removeInnermost();
+    const int64_t packs = ceilDiv(packed.size, kPackSize), length = elementCount(fullShape) / y.size();
+    const ReduceConfig config = keepsInnermost ? ReduceConfig::of(y.size() / packed.size * packs, length, true)
+                                               : ReduceConfig::of(y.size(), length / packed.size * packs, false, 2);
     dispatchComputeType([&]<class T>(T) {
-        CombineKernel<T> body{isProduct, static_cast<Index>(terms.size()), {}, {}, kept, reduced, y.out()};
+        CombineKernel<T> body{
+            isProduct, static_cast<Index>(terms.size()), {}, {}, keepsInnermost, packed, kept, reduced, y.out()};
         for (size_t t = 0; t < terms.size(); ++t)
             std::tie(body.terms[t], body.weights[t]) = std::pair(terms[t].in(), static_cast<T>(weights[t]));
-        reduce(ReduceConfig::of(y.size(), elementCount(fullShape) / y.size(), innermost == &kept), body);
+        reduce(config, body);
     });
 }
 

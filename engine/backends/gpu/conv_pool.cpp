@@ -10,10 +10,13 @@ WindowGeometry windowGeometry(const Window& window, const Shape& image) {
 }  // namespace
 
 void Launcher::operator()(const Conv& op) {
+    const FastPath path = op.pass == Conv::Pass::Forward         ? FastPath::ConvForward
+                          : op.pass == Conv::Pass::ImageGradient ? FastPath::ConvImageGradient
+                                                                 : FastPath::ConvKernelGradient;
     // cuDNN may pack groups into one matrix with zeros between them, which would spread an infinity across groups.
-    if (op.groups > 1) return convolveNaively(op);
-    for (const bool allow16Bit : {true, false}) {
-        const Convolution call = convolutionFor(op, tensors_, hasTf32_, allow16Bit);
+    if (op.groups > 1 || !capabilities_.has(path)) return convolveNaively(op);
+    for (const bool allow16Bit : {capabilities_.has(FastPath::Conv16Bit), false}) {
+        const Convolution call = convolutionFor(op, tensors_, capabilities_.isAmpere, allow16Bit);
         if (const std::optional<size_t> workspace = device_.prepare(call))
             return convolveWithCudnn(op, call, *workspace);
     }
@@ -26,15 +29,16 @@ void Launcher::convolveWithCudnn(const Conv& op, const Convolution& call, size_t
                              op.window.columns.padBefore - call.padding[1], 0};
     const Shape padded = call.image.shapeInMemory();
     // cuDNN may write straight to a program tensor only if rounding to the storage is rounding to the tensor's format.
-    const auto directOrScratch = [&](TensorId id, const Shape& wanted, bool isResult) {
+    const auto directOrScratch = [&](TensorId id, const Shape& wanted, Storage storage, bool isResult) {
         const View original = view(id);
-        const bool roundsAlike = original.format == formatOf(call.storage);
-        return original.shape == wanted && original.storage == call.storage && (roundsAlike || !isResult)
+        const bool roundsAlike = original.format == formatOf(storage);
+        return original.shape == wanted && original.storage == storage && (roundsAlike || !isResult)
                    ? std::pair(original, true)
-                   : std::pair(scratchView(wanted, call.storage), false);
+                   : std::pair(scratchView(wanted, storage), false);
     };
-    const auto [image, imageIsDirect] = directOrScratch(op.image, padded, op.pass == ImageGradient);
-    const auto [features, featuresAreDirect] = directOrScratch(op.features, shape(op.features), op.pass == Forward);
+    const auto [image, imageIsDirect] = directOrScratch(op.image, padded, call.storage, op.pass == ImageGradient);
+    const auto [features, featuresAreDirect] =
+        directOrScratch(op.features, shape(op.features), call.featureStorage, op.pass == Forward);
     const View kernel = scratchView(call.kernel.shapeInMemory(), call.storage);
 
     if (op.pass != ImageGradient && !imageIsDirect)
@@ -69,17 +73,17 @@ void Launcher::convolveNaively(const Conv& op) {
 
 void Launcher::operator()(const Pool& op) {
     dispatchComputeType([&]<class T>(T) {
-        forEach(size(op.y),
-                PoolKernel<T>{op.kind, windowGeometry(op.window, shape(op.x)), static_cast<Index>(shape(op.x)[3]),
-                              in(op.x), out(op.y), at<int32_t>(op.argmax), FloatRounder(op.sumFormat)});
+        forEachPack(size(op.y), shape(op.y)[3],
+                    PoolKernel<T>{op.kind, windowGeometry(op.window, shape(op.x)), static_cast<Index>(shape(op.x)[3]),
+                                  in(op.x), out(op.y), out(op.argmax), FloatRounder(op.sumFormat)});
     });
 }
 
 void Launcher::operator()(const PoolGrad& op) {
     dispatchComputeType([&]<class T>(T) {
-        forEach(size(op.dx),
-                PoolGradKernel<T>{op.kind, windowGeometry(op.window, shape(op.dx)), static_cast<Index>(shape(op.dx)[3]),
-                                  in(op.dy), at<int32_t>(op.argmax), out(op.dx)});
+        forEachPack(size(op.dx), shape(op.dx)[3],
+                    PoolGradKernel<T>{op.kind, windowGeometry(op.window, shape(op.dx)),
+                                      static_cast<Index>(shape(op.dx)[3]), in(op.dy), in(op.argmax), out(op.dx)});
     });
 }
 

@@ -6,9 +6,9 @@
 
 namespace mantissa::gpu {
 
-/// All that the back end needs of a GPU: a thin layer over the CUDA runtime, cuBLASLt and cuDNN. Work is queued on two
-/// in-order streams. Every call throws if the device reports an error. One thread at a time may use a Device, which
-/// must outlive the memory, events and graphs that it creates.
+/// All that the back end needs of a GPU: a thin layer over the CUDA runtime, cuBLASLt, cuDNN and NCCL. Work is queued
+/// on two in-order streams. Every call throws if the device reports an error. One thread at a time may use a Device,
+/// which must outlive the memory, events and graphs that it creates.
 class Device {
 public:
     enum class StreamId { Compute, Upload };
@@ -39,22 +39,22 @@ public:
 
     /// Queues a kernel on the compute stream. The kernel does nothing if `skipFlag`, an optional device address, holds
     /// a nonzero value when it runs. That is how an overflow skips the update without a trip to the host.
-    virtual void launch(const Kernel& kernel, Index blocks, const double* skipFlag) = 0;
+    virtual void launch(const Kernel& kernel, const double* skipFlag) = 0;
 
     /// Chooses an algorithm and returns its workspace size in bytes, or nothing if the library has no deterministic
     /// algorithm that keeps full precision.
     virtual std::optional<size_t> prepare(const Gemm& call) = 0;
     virtual std::optional<size_t> prepare(const Convolution& call) = 0;
-    virtual std::optional<RnnCall::MemoryLayout> prepare(const RnnCall& call) = 0;
     /// A call must be prepared before it is run.
-    virtual void run(const Gemm& call, const void* first, const void* second, void* result, void* workspace) = 0;
+    virtual void run(const Gemm& call, const Gemm::Tensors& tensors) = 0;
     virtual void run(const Convolution& call, void* image, void* kernel, void* features, void* workspace) = 0;
-    /// Runs the backward pass if `tensors.dy` is set, and otherwise the forward pass.
-    virtual void run(const RnnCall& call, const RnnCall::Tensors& tensors) = 0;
 
     /// Captures the launches and library calls of `work` in a CUDA graph, without running them. Calling the result
     /// launches the graph.
     virtual std::function<void()> capture(const std::function<void()>& work) = 0;
+
+    /// See Backend::makeCommunicator().
+    virtual std::unique_ptr<Communicator> makeCommunicator() = 0;
 };
 
 class OutOfMemory : public std::runtime_error {

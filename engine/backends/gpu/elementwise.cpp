@@ -13,12 +13,26 @@ void Launcher::operator()(const Constant& op) {
 }
 
 void Launcher::operator()(const Map& op) {
-    dispatchComputeType([&]<class T>(T) { forEach(size(op.y), MapKernel<T>{op.function, in(op.x), out(op.y)}); });
+    if (op.function.isIdentity()) return (*this)(std::vector{op});
+    dispatchComputeType(
+        [&]<class T>(T) { forEachPack(size(op.y), MapKernel<T>{op.function, in(op.x), {}, out(op.y)}); });
+}
+
+void Launcher::operator()(const std::vector<Map>& ops) {
+    std::map<Format, std::vector<Map>> byFormat;
+    for (const Map& op : ops) byFormat[tensors_[op.y].format].push_back(op);
+    dispatchComputeType([&]<class T>(T) {
+        const auto describe = [&](const Map& op) {
+            return std::pair(typename CastKernel<T>::Tensor{in(op.x), out(op.y)}, size(op.y));
+        };
+        for (const auto& [format, casts] : byFormat)
+            forEachTensor(CastKernel<T>{Rounder(format)}, casts, describe, false);
+    });
 }
 
 void Launcher::operator()(const MapGrad& op) {
     dispatchComputeType(
-        [&]<class T>(T) { forEach(size(op.dx), MapGradKernel<T>{op.function, in(op.x), in(op.dy), out(op.dx)}); });
+        [&]<class T>(T) { forEachPack(size(op.dx), MapKernel<T>{op.function, in(op.x), in(op.dy), out(op.dx)}); });
 }
 
 void Launcher::operator()(const FusedPointwise& op) {
@@ -42,16 +56,15 @@ void Launcher::operator()(const FusedPointwise& op) {
             body.inputs.at(i) = {in(loop.inputs[i].tensor), innermostFirst(loop.inputs[i].strides)};
         for (size_t i = 0; i < loop.constants.size(); ++i) body.constants.at(i) = static_cast<T>(loop.constants[i]);
         for (size_t i = 0; const auto& [formula, result, isStored] : loop.steps) {
-            const TensorType& type = tensors_[result];
-            body.steps.at(i++) = {formula, isStored ? out(result) : Out(nullptr, type.storage, type.format)};
+            body.steps.at(i++) = {formula, isStored ? out(result) : Out{{}, Rounder(tensors_[result].format)}};
         }
-        forEach(elementCount(loop.shape), body);
+        forEachPack(elementCount(loop.shape), loop.shape.back(), body);
     });
 }
 
 void Launcher::operator()(const Round& op) {
     dispatchComputeType([&]<class T>(T) {
-        forEach(size(op.y), RoundKernel<T>{op, at<StepScalars>(op.scalars), in(op.x), out(op.y, op.rule)});
+        forEachPack(size(op.y), RoundKernel<T>{op, at<StepScalars>(op.scalars), in(op.x), out(op.y, op.rule)});
     });
 }
 
@@ -59,19 +72,22 @@ void Launcher::operator()(const Quantize& op) {
     float* amax = nullptr;
     if (math::Quantizer::needsTensorAmax(op.quantization)) {
         amax = scratchArray<float>(1);
-        reduce(ReduceConfig::of(1, size(op.x), false), FiniteAmaxKernel{in(op.x), amax});
+        reduce(ReduceConfig::of(1, ceilDiv(size(op.x), kPackSize), false),
+               FiniteAmaxKernel{size(op.x), in(op.x), amax});
     }
-    const auto length = static_cast<Index>(shape(op.x)[1]), inner = static_cast<Index>(shape(op.x)[2]);
-    const auto block = static_cast<Index>(std::max<int64_t>(op.quantization.block, 1));
-    forEach(shape(op.x)[0] * ((length + block - 1) / block) * inner,
-            QuantizeKernel{{op.quantization, 0}, amax, length, inner, block, in(op.x), out(op.y)});
+    const bool hasBlocks = op.quantization.block > 0;
+    const Index length = hasBlocks ? static_cast<Index>(shape(op.x)[1]) : size(op.x),
+                inner = hasBlocks ? static_cast<Index>(shape(op.x)[2]) : 1,
+                block = hasBlocks ? static_cast<Index>(op.quantization.block) : kPackSize;
+    forEach(int64_t{size(op.x) / length} * ceilDiv(length, block),
+            QuantizeKernel{{op.quantization, 0}, amax, length, inner, block, in(op.x), out(op.y), out(op.tensorScale)});
 }
 
 void Launcher::operator()(const Dropout& op) {
-    const auto width = static_cast<Index>(size(op.x) / shape(op.x).front());
     dispatchComputeType([&]<class T>(T) {
-        forEach(size(op.y), DropoutKernel<T>{op, at<StepScalars>(op.scalars), width, static_cast<T>(op.keepScale()),
-                                             in(op.x), out(op.y)});
+        forEachPack(size(op.y), size(op.x) / shape(op.x).front(),
+                    DropoutKernel<T>{op, at<StepScalars>(op.scalars), static_cast<T>(op.keepScale()), op.threshold(),
+                                     in(op.x), out(op.y)});
     });
 }
 

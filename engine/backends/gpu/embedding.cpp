@@ -8,17 +8,24 @@ EmbeddingIds Launcher::embeddingIds(TensorId ids, TensorId table) const {
 
 void Launcher::operator()(const Gather& op) {
     dispatchComputeType([&]<class T>(T) {
-        forEach(size(op.y), GatherKernel<T>{embeddingIds(op.ids, op.table), in(op.table), out(op.y)});
+        forEachPack(size(op.y), shape(op.table)[1],
+                    GatherKernel<T>{embeddingIds(op.ids, op.table), in(op.table), out(op.y)});
     });
 }
 
 void Launcher::operator()(const ScatterAdd& op) {
-    const LinkEqualIdsKernel linker{embeddingIds(op.ids, op.table),
-                                    scratchArray<LinkEqualIdsKernel::Link>(size(op.ids))};
-    // Zero the whole table first, since the kernel writes only the rows that are used.
-    combine(false, {}, {}, shape(op.table), view(op.table));
-    forEach(size(op.ids), linker);
-    forEach(size(op.updates), ScatterAddKernel{linker, op.sumFormat.value_or(kFloat64), in(op.updates), out(op.table)});
+    const EmbeddingIds lookup = embeddingIds(op.ids, op.table);
+    const IdKey* sorted = nullptr;
+    for (int64_t runLength = 1; runLength == 1 || runLength < lookup.count; runLength *= MergeIdsKernel::kWays) {
+        const MergeIdsKernel merge{lookup, static_cast<Index>(runLength), sorted, scratchArray<IdKey>(lookup.count)};
+        reduce(ReduceConfig::of(lookup.count, MergeIdsKernel::kWays, false, 2), merge);
+        sorted = merge.to;
+    }
+    const Format sumFormat = op.sumFormat.value_or(kFloat64);
+    const bool roundsSums = sumFormat != kFloat64;
+    const int64_t packs = int64_t{lookup.rows} * ceilDiv(lookup.width, kPackSize);
+    reduce(ReduceConfig::of(packs, roundsSums ? 1 : ceilDiv(lookup.count, lookup.rows), true),
+           ScatterAddKernel{lookup, sorted, Rounder(sumFormat), roundsSums, in(op.updates), out(op.table)});
 }
 
 }  // namespace mantissa::gpu

@@ -3,7 +3,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "engine/backends/gpu/emulated_rnn.h"
+#include "engine/backends/gpu/emulated_block.h"
+#include "engine/backends/gpu/emulated_communicator.h"
 
 namespace mantissa::gpu {
 namespace {
@@ -12,57 +13,50 @@ constexpr size_t kWorkspaceBytes = 512;
 /// The byte that fills uninitialised memory. All ones is a NaN in every floating-point storage.
 constexpr int kPoison = 0xFF;
 
-/// A thread block whose threads are the iterations of a loop.
-struct HostBlock {
-    Index index;
-    void* shared;
-
-    template <class Work>
-    void forEachThread(const Work& work) const {
-        for (Index thread = kThreadsPerBlock; thread-- > 0;) work(thread);
-    }
-};
-
 /// Reads an operand, rounded to tf32 if tensor cores would round it.
 double loadOperand(const void* address, Storage storage, ComputeType computeType, int64_t index) {
     const auto value = In{address, storage}.get<double>(static_cast<Index>(index));
     return computeType == ComputeType::Tf32 ? roundTo(value, kTf32) : value;
 }
 
-void store(void* address, Storage storage, const std::vector<double>& values) {
-    const Out out(address, storage, formatOf(storage));
-    for (Index i = 0; i < values.size(); ++i) out.set(i, values[i]);
+Out resultAt(void* address, Storage storage) {
+    return {{address, storage}, Rounder(formatOf(storage))};
 }
 
-void emulateGemm(const Gemm& call, const void* first, const void* second, void* result) {
+void emulateGemm(const Gemm& call, const Gemm::Tensors& tensors) {
     const auto unpacked = [&](const Gemm::Matrix& matrix, const void* address) {
         std::vector<double> values(call.batchCount * matrix.rows * matrix.columns);
         for (int64_t i = 0; i < std::ssize(values); ++i)
-            values[i] = loadOperand(address, call.operands, call.computeType, i);
+            values[i] = loadOperand(address, call.operands, call.computeType,
+                                    i / matrix.rows * matrix.leadingDimension + i % matrix.rows);
         return [matrix, values = std::move(values)](int64_t batch, int64_t row, int64_t column) {
             return values.at(batch * matrix.rows * matrix.columns +
                              (matrix.transposed ? row * matrix.rows + column : column * matrix.rows + row));
         };
     };
-    const auto left = unpacked(call.first, first), right = unpacked(call.second, second);
+    const auto left = unpacked(call.first, tensors.first), right = unpacked(call.second, tensors.second);
     const int64_t depth = call.first.transposed ? call.first.rows : call.first.columns, rows = call.result.rows,
                   columns = call.result.columns;
-    std::vector<double> sums(call.batchCount * rows * columns);
-    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+    const In bias{call.addsBias ? tensors.bias : nullptr, call.resultStorage};
+    const Out result = resultAt(tensors.result, call.resultStorage);
+    for (int64_t i = 0; i < call.batchCount * rows * columns; ++i) {
         const int64_t batch = i / rows / columns;
-        for (int64_t k = 0; k < depth; ++k) sums[i] += left(batch, i % rows, k) * right(batch, k, i / rows % columns);
+        double sum = 0;
+        for (int64_t k = 0; k < depth; ++k) sum += left(batch, i % rows, k) * right(batch, k, i / rows % columns);
+        if (call.computeType != ComputeType::Float64) sum = static_cast<float>(sum);
+        result.set(i / rows * call.result.leadingDimension + i % rows, sum + bias.getOr(i % rows, 0.0));
     }
-    store(result, call.computeType == ComputeType::Float64 ? Storage::Float64 : Storage::Float32, sums);
 }
 
 void emulateConvolution(const Convolution& call, const std::array<void*, 3>& addresses) {
     const std::array tensors{call.image, call.kernel, call.features};
+    const std::array storages{call.storage, call.storage, call.featureStorage};
     const size_t written = call.pass == Conv::Pass::ImageGradient ? 0 : call.pass == Conv::Pass::KernelGradient ? 1 : 2;
     std::array<std::vector<double>, 3> values;
     for (size_t t = 0; t < values.size(); ++t) {
         values[t].resize(elementCount(tensors[t].shapeInMemory()));
         for (int64_t i = 0; t != written && i < std::ssize(values[t]); ++i)
-            values[t][i] = loadOperand(addresses[t], call.storage, call.computeType, i);
+            values[t][i] = loadOperand(addresses[t], storages[t], call.computeType, i);
     }
     const auto offsetIn = [](const Convolution::Tensor& tensor, const std::array<int64_t, 4>& index) {
         return std::inner_product(index.begin(), index.end(), tensor.strides.begin(), int64_t{0});
@@ -84,7 +78,8 @@ void emulateConvolution(const Convolution& call, const std::array<void*, 3>& add
             }
         }
     }
-    store(addresses[written], call.storage, values[written]);
+    const Out result = resultAt(addresses[written], storages[written]);
+    for (Index i = 0; i < values[written].size(); ++i) result.set(i, values[written][i]);
 }
 
 }  // namespace
@@ -155,15 +150,19 @@ void EmulatedDevice::synchronizeEvent(const Event& event) {
     counts_.stalls += wasBusy && work.jobs.empty() ? 1 : 0;
 }
 
-void EmulatedDevice::launch(const Kernel& kernel, Index blocks, const double* skipFlag) {
-    enqueue([=] {
-        if (skipFlag != nullptr && *skipFlag != 0) return;
-        alignas(double) std::array<std::byte, kSharedBytes> shared{};
-        for (Index block = blocks; block-- > 0;) {
-            shared.fill(std::byte{kPoison});
-            std::visit([&](const auto& launchable) { launchable.run(HostBlock{block, shared.data()}); }, kernel);
-        }
-    });
+void EmulatedDevice::launch(const Kernel& kernel, const double* skipFlag) {
+    std::visit(
+        [&]<class Launchable>(const Launchable& launchable) {
+            enqueue([=, this] {
+                if (skipFlag != nullptr && *skipFlag != 0) return;
+                std::vector<Vector> shared(Launchable::kSharedBytes / sizeof(Vector) + 1);
+                for (Index block = launchable.blocks(); block-- > 0;) {
+                    std::memset(shared.data(), kPoison, Launchable::kSharedBytes);
+                    launchable.run(EmulatedBlock{block, shared.data(), arrivals_.data()});
+                }
+            });
+        },
+        kernel);
 }
 
 std::optional<size_t> EmulatedDevice::prepare(const Gemm&) {
@@ -174,26 +173,16 @@ std::optional<size_t> EmulatedDevice::prepare(const Convolution&) {
     return prepare(Gemm{});
 }
 
-std::optional<RnnCall::MemoryLayout> EmulatedDevice::prepare(const RnnCall& call) {
-    return options_.libraries ? std::optional(emulatedRnnLayout(call, kWorkspaceBytes)) : std::nullopt;
-}
-
-void EmulatedDevice::run(const RnnCall& call, const RnnCall::Tensors& tensors) {
-    ++counts_.recurrences;
+void EmulatedDevice::run(const Gemm& call, const Gemm::Tensors& tensors) {
+    counts_.libraryCalls += captured_ ? 0 : 1;
     enqueue([=] {
         std::memset(tensors.workspace, kPoison, kWorkspaceBytes);
-        emulateRnn(call, tensors);
-    });
-}
-
-void EmulatedDevice::run(const Gemm& call, const void* first, const void* second, void* result, void* workspace) {
-    enqueue([=] {
-        std::memset(workspace, kPoison, kWorkspaceBytes);
-        emulateGemm(call, first, second, result);
+        emulateGemm(call, tensors);
     });
 }
 
 void EmulatedDevice::run(const Convolution& call, void* image, void* kernel, void* features, void* workspace) {
+    counts_.libraryCalls += captured_ ? 0 : 1;
     enqueue([=] {
         std::memset(workspace, kPoison, kWorkspaceBytes);
         emulateConvolution(call, {image, kernel, features});
@@ -211,6 +200,10 @@ std::function<void()> EmulatedDevice::capture(const std::function<void()>& work)
             for (const Job& job : *graph) job();
         });
     };
+}
+
+std::unique_ptr<Communicator> EmulatedDevice::makeCommunicator() {
+    return options_.libraries ? makeEmulatedCommunicator(*this) : nullptr;
 }
 
 }  // namespace mantissa::gpu

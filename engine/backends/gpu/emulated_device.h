@@ -10,14 +10,14 @@ namespace mantissa::gpu {
 /// A Device that runs on the host, and exposes bugs by behaving as badly as a real GPU may: work runs only once
 /// something waits for it, fresh memory is full of NaN, threads run in reverse order, and a captured graph keeps the
 /// arguments that it was captured with.
-class EmulatedDevice final : public Device {
+class EmulatedDevice : public Device {
 public:
     /// What the device has been asked to do, for tests to check.
     struct Counts {
-        int64_t launches = 0;  // Kernel launches and library calls outside graphs.
+        int64_t launches = 0;      // Kernel launches and library calls outside graphs.
+        int64_t libraryCalls = 0;  // Those of the launches that are not our own kernels.
         int64_t replays = 0;
         int64_t copies = 0;
-        int64_t recurrences = 0;  // Forward and backward passes through the emulated cuDNN RNN.
         /// Host synchronisations that drained the compute stream.
         int64_t stalls = 0;
     };
@@ -33,18 +33,20 @@ public:
     Event recordEvent(StreamId stream) override;
     void streamWaitEvent(StreamId stream, const Event& event) override;
     void synchronizeEvent(const Event& event) override;
-    void launch(const Kernel& kernel, Index blocks, const double* skipFlag) override;
+    void launch(const Kernel& kernel, const double* skipFlag) override;
     std::optional<size_t> prepare(const Gemm& call) override;
     std::optional<size_t> prepare(const Convolution& call) override;
-    std::optional<RnnCall::MemoryLayout> prepare(const RnnCall& call) override;
-    void run(const Gemm& call, const void* first, const void* second, void* result, void* workspace) override;
+    void run(const Gemm& call, const Gemm::Tensors& tensors) override;
     void run(const Convolution& call, void* image, void* kernel, void* features, void* workspace) override;
-    void run(const RnnCall& call, const RnnCall::Tensors& tensors) override;
     std::function<void()> capture(const std::function<void()>& work) override;
+    std::unique_ptr<Communicator> makeCommunicator() override;
 
-private:
+protected:
     using Job = std::function<void()>;
 
+    void enqueue(Job job);
+
+private:
     struct Queue {
         std::deque<Job> jobs;
         size_t done = 0;
@@ -56,12 +58,12 @@ private:
     };
 
     Queue& queueOf(StreamId stream);
-    void enqueue(Job job);
     static void runUntil(const QueuePosition& position);
 
     EmulatorOptions options_;
     std::array<Queue, 2> queues_;
     std::optional<std::vector<Job>> captured_;
+    std::array<Index, kArrivalCounters> arrivals_{};
     size_t bytesAllocated_ = 0;
     Counts counts_;
 };

@@ -10,6 +10,18 @@ namespace mantissa {
 namespace {
 
 using gpu::Device;
+using gpu::FastPath;
+
+constexpr Names<FastPath, 9> kFastPaths{"fast path",
+                                        {{{FastPath::GemmBias, "cuBLASLt's bias"},
+                                          {FastPath::Gemm16BitResult, "cuBLASLt's 16-bit results"},
+                                          {FastPath::Gemm, "cuBLASLt"},
+                                          {FastPath::Conv16Bit, "cuDNN's 16-bit convolutions"},
+                                          {FastPath::ConvForward, "cuDNN's forward convolutions"},
+                                          {FastPath::ConvImageGradient, "cuDNN's image gradients"},
+                                          {FastPath::ConvKernelGradient, "cuDNN's kernel gradients"},
+                                          {FastPath::FusedAttention, "fused attention"},
+                                          {FastPath::FusedRnnStep, "fused recurrent steps"}}}};
 
 class GpuBuffer final : public Buffer {
 public:
@@ -47,7 +59,7 @@ class GpuBackend final : public Backend {
 public:
     explicit GpuBackend(std::unique_ptr<Device> device)
         : device_(std::move(device)), info_(device_->info()), transfers_(*device_) {
-        info_.asynchronous = true;
+        info_.asynchronous = info_.isGpu = true;
     }
 
     BackendInfo info() const override { return info_; }
@@ -62,10 +74,22 @@ public:
     }
 
     Executable compile(const std::vector<TensorType>& tensors, std::span<const Operation> operations) override {
-        const auto compiled = std::make_shared<Compiled>(Compiled{tensors, {operations.begin(), operations.end()}});
-        compiled->scratchBytes = gpu::Launcher(*device_, info_.isNative(kTf32), tensors, {}, nullptr).run(operations);
+        const auto compiled =
+            std::make_shared<Compiled>(Compiled{tensors, {operations.begin(), operations.end()}, capabilities_});
+        compiled->scratchBytes = gpu::Launcher(*device_, capabilities_, tensors, {}, nullptr).run(operations);
         reserveScratch(compiled->scratchBytes);
         return [this, compiled](Addresses addresses) { run(*compiled, addresses); };
+    }
+
+    std::unique_ptr<Communicator> makeCommunicator() override { return device_->makeCommunicator(); }
+
+    std::vector<std::string> fastPaths() const override { return kFastPaths.all(); }
+
+    void turnOff(const std::vector<std::string>& paths) override {
+        capabilities_.turnedOff.clear();
+        for (const std::string& name : paths) capabilities_.turnedOff.insert(kFastPaths.parse(name));
+        info_.details.erase(BackendInfo::kTurnedOff);
+        if (!paths.empty()) info_.details[BackendInfo::kTurnedOff] = joined(paths);
     }
 
 private:
@@ -79,6 +103,7 @@ private:
     struct Compiled {
         std::vector<TensorType> tensors;
         std::vector<Operation> operations;
+        gpu::Capabilities capabilities;
         size_t scratchBytes = 0;
         std::list<CachedGraph> graphs{};  // Newest first.
     };
@@ -97,7 +122,7 @@ private:
         reserveScratch(compiled.scratchBytes);
         transfers_.flush();
         const auto launchAll = [&] {
-            gpu::Launcher(*device_, info_.isNative(kTf32), compiled.tensors, addresses, scratch_.get())
+            gpu::Launcher(*device_, compiled.capabilities, compiled.tensors, addresses, scratch_.get())
                 .run(compiled.operations);
         };
         const auto cached = std::ranges::find_if(compiled.graphs, [&](const CachedGraph& graph) {
@@ -115,6 +140,7 @@ private:
 
     std::unique_ptr<Device> device_;
     BackendInfo info_;
+    gpu::Capabilities capabilities_{info_.isNative(kTf32)};
     gpu::Transfers transfers_;
     Device::Memory scratch_;
     size_t scratchBytes_ = 0;

@@ -23,7 +23,7 @@ int countCudaDevices();
 struct EmulatorOptions {
     /// If false, the GPU has compute capability 7.5, with neither bfloat16 nor tf32.
     bool ampere = true;
-    /// If false, cuBLASLt and cuDNN support no call, so the fallback kernels run.
+    /// If false, cuBLASLt and cuDNN support no call, so the fallback kernels run, and there is no NCCL.
     bool libraries = true;
     size_t memoryBytes = size_t{8} << 30U;
 };

@@ -40,7 +40,7 @@ void Launcher::operator()(const Warp& op) {
                            WarpKernel<T>{geometry, static_cast<T>(op.options.fillValue), in(op.x), out(op.y)});
         const View sums = scratchView(source, computeStorage());
         forEach(source[0] * source[3], WarpGradKernel<T>{geometry, in(op.x), reinterpret_cast<T*>(sums.address)});
-        forEach(sums.size(), MapKernel<T>{{}, sums.in(), out(op.y)});
+        stridedCopy({sums}, source, view(op.y));
     });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/backends/gpu/device.h"
+#include "engine/backends/gpu/fast_paths.h"
 #include "engine/ops/operations.h"
 
 namespace mantissa::gpu {
@@ -9,9 +10,9 @@ namespace mantissa::gpu {
 /// nothing, but prepares the library calls and measures the scratch memory that is needed.
 class Launcher {
 public:
-    Launcher(Device& device, bool hasTf32, const std::vector<TensorType>& tensors, Addresses addresses,
-             std::byte* scratch)
-        : device_(device), hasTf32_(hasTf32), tensors_(tensors), addresses_(addresses), scratch_(scratch) {}
+    Launcher(Device& device, const Capabilities& capabilities, const std::vector<TensorType>& tensors,
+             Addresses addresses, std::byte* scratch)
+        : device_(device), capabilities_(capabilities), tensors_(tensors), addresses_(addresses), scratch_(scratch) {}
 
     /// Returns the peak use of scratch memory, in bytes.
     size_t run(std::span<const Operation> operations);
@@ -87,15 +88,24 @@ public:
     void operator()(const CumulativeSum& op);
     void operator()(const Penalty& op);
     void operator()(const SquareSum& op);
-    void operator()(const Amax& op);
-    void operator()(const Distance& op);
+    void operator()(const Amax& op) { (*this)(std::vector{op}); }
+    void operator()(const Distance& op) { (*this)(std::vector{op}); }
     void operator()(const CheckFinite& op);
 
     // optimizer_update.cpp
     void operator()(const Accumulate& op);
-    void operator()(const Update& op);
+    void operator()(const Update& op) { (*this)(std::vector{op}); }
 
 private:
+    // These take independent operations, and need few launches for them all. The Maps are casts.
+    void operator()(const std::vector<Map>& ops);
+    void operator()(const std::vector<Amax>& ops);
+    void operator()(const std::vector<Distance>& ops);
+    void operator()(const std::vector<Update>& ops);
+
+    /// Returns how many of the leading operations can be launched together.
+    size_t countBatchable(std::span<const Operation> operations) const;
+
     bool isDryRun() const { return addresses_.empty(); }
 
     /// A tensor of the program, or a temporary one in scratch memory.
@@ -107,7 +117,7 @@ private:
 
         int64_t size() const { return elementCount(shape); }
         In in() const { return {address, storage}; }
-        Out out(const RoundingRule& rule = {}) const { return {address, storage, format, rule}; }
+        Out out(const RoundingRule& rule = {}) const { return {{address, storage}, Rounder(format, rule)}; }
     };
 
     /// The input of stridedCopy(). Axis i of the copied region runs along axis order[i] of the view, starting at
@@ -118,14 +128,6 @@ private:
         Shape shifts{};
         std::optional<size_t> reversed{};  // An axis of the view to read backwards.
         Shape steps{};                     // By axis of the region. Empty steps are ones.
-    };
-
-    /// What cuDNN's forward pass saves for the backward pass.
-    struct SavedRnn {
-        RnnCall call;
-        RnnCall::MemoryLayout memoryLayout;
-        PackedSteps packed;
-        RnnCall::Tensors tensors;
     };
 
     std::byte* address(TensorId id) const { return id == kNoTensor || isDryRun() ? nullptr : addresses_[id]; }
@@ -155,24 +157,54 @@ private:
         inDouble_ ? callable(0.0) : callable(0.0F);
     }
 
-    void launch(const Kernel& kernel, Index blocks);
+    template <class Launchable>
+    void launch(const Launchable& kernel) {
+        if (!isDryRun() && kernel.blocks() > 0) device_.launch(kernel, skipFlag_);
+    }
 
     template <class Body>
     void forEach(int64_t count, const Body& body) {
-        const ForEach<Body> kernel{body, static_cast<Index>(count)};
-        launch(kernel, kernel.blocks());
+        launch(ForEach<Body>{body, static_cast<Index>(count)});
+    }
+    /// Takes `count` elements as rows of `width`, or else as one row.
+    template <class Body>
+    void forEachPack(int64_t count, int64_t width, const Body& body) {
+        launch(ForEachPack<Body>{body, static_cast<Index>(count / width), static_cast<Index>(width)});
+    }
+    template <class Body>
+    void forEachPack(int64_t count, const Body& body) {
+        forEachPack(count, count, body);
+    }
+    template <class Body>
+    void forEachRow(const Shape& shape, const Body& body) {
+        const auto width = static_cast<Index>(shape.back());
+        launch(ForEachRow<Body>{body, static_cast<Index>(elementCount(shape) / width), width});
     }
 
-    /// A reduction that is split over blocks takes a second launch, which is left out unless `needsResult`.
     template <class Body>
-    void reduce(const ReduceConfig& config, const Body& body, bool needsResult = true) {
+    void reduce(const ReduceConfig& config, const Body& body) {
         auto* const partials =
             config.splits == 1 ? nullptr : scratchArray<typename Body::Sum>(int64_t{config.outputs} * config.splits);
-        launch(Reduce<Body>{body, config, partials}, config.blocks());
-        if (config.splits == 1 || !needsResult) return;
-        ReduceConfig secondPass = ReduceConfig::of(config.outputs, config.splits, false, 1);
-        secondPass.splits = 1;
-        launch(Reduce<Body>{body, secondPass, partials, true}, secondPass.blocks());
+        launch(Reduce<Body>{body, config, partials});
+    }
+
+    /// Launches a MultiTensor for the items. `describe` returns an item's Body::Tensor and its size.
+    template <class Body, class Items, class Describe>
+    void forEachTensor(const Body& body, const Items& items, const Describe& describe, bool hasTotals = true) {
+        using Pattern = MultiTensor<Body>;
+        // It has room for any launch, since a dry run may batch the items otherwise.
+        const size_t usedBefore = scratchUsed_;
+        auto* const partials =
+            hasTotals ? scratchArray<typename Body::Sum>(int64_t{Pattern::kMaxTensors} * Pattern::kMaxBlocks) : nullptr;
+        scratchUsed_ = usedBefore;
+        for (size_t next = 0; next < items.size();) {
+            Pattern kernel{body, partials};
+            while (next < items.size() && kernel.count < Pattern::kMaxTensors) {
+                const auto [tensor, elements] = describe(items[next++]);
+                kernel.add(tensor, elements);
+            }
+            launch(kernel);
+        }
     }
 
     /// Copies a region of shape `size` into `to`, starting at element `start` of `to`.
@@ -180,19 +212,17 @@ private:
     /// Launches a CombineKernel. With no terms, it fills y with zeros.
     void combine(bool isProduct, std::span<const View> terms, std::span<const double> weights, const Shape& fullShape,
                  const View& y);
-    /// Returns `from` if it already has that storage, and otherwise a converted copy.
-    View castTo(const View& from, Storage storage);
-    /// y = activation(sums + bias), rounded to y's format. See MatMul::roundsBeforeBias.
+    /// y = activation(sums + bias), rounded to y's format. The rows of `sums` may be longer. See
+    /// MatMul::roundsBeforeBias.
     void applyEpilogue(const View& sums, TensorId bias, const ElementFunction& activation, TensorId y,
                        bool roundsBeforeBias = false);
+    /// Returns false, and queues nothing, if cuBLASLt has no algorithm for any form of the call.
+    bool multiplyWithCublas(const MatMul& op);
+    /// Returns the operand in the storage and the layout that the call has for it.
+    View gemmOperand(TensorId tensor, const Gemm::Matrix& matrix, Storage storage);
     void convolveWithCudnn(const Conv& op, const Convolution& call, size_t workspace);
     void convolveNaively(const Conv& op);
-    /// The forward pass if dy is kNoTensor. Otherwise the backward pass, in which x is the softmax's output and y
-    /// receives the input's gradient.
-    void softmax(TensorId x, TensorId dy, TensorId y);
     RowMask rowMask(TensorId mask, Index rows);
-    template <class T>
-    LayerNormStatsKernel<T> layerNormStats(TensorId x, bool subtractMean, double epsilon);
     EmbeddingIds embeddingIds(TensorId ids, TensorId table) const;
     /// Copies [B, T, K, D] to [B × N, T, D] in the compute type, repeating each of the K heads to make N of them.
     /// mergeHeads() is the inverse, for K = N.
@@ -204,25 +234,25 @@ private:
     /// gradient of the unscaled scores. `weights` and `dbias` are optional outputs.
     View attentionWeights(const Attention& attention, const View& queries, const View& keys, TensorId weights,
                           const View* gradient, TensorId dbias);
-    /// The general path for an Rnn or RnnGrad: a GEMM and element-wise kernels for each time step.
+    template <class T>
+    AttentionFormulas<T> attentionFormulas(const Attention& attention) const;
+    /// `dy` is the gradient of the result, in the backward pass.
+    bool canFuse(const Attention& attention, TensorId dy = kNoTensor) const;
+    template <AttentionPass Pass>
+    void launchFused(const Attention& attention, TensorId dy, QueryStats<float>* stats, TensorId result,
+                     TensorId dvalues = kNoTensor);
+    /// Runs an Rnn or an RnnGrad, one time step after another.
     template <class Op>
-    void runRnnStepwise(const Op& op);
-    /// Returns nothing if cuDNN cannot be used, and the layer must run stepwise.
-    std::optional<RnnCall::MemoryLayout> prepareCudnnRnn(const Rnn& op);
-    SavedRnn packForCudnn(const Rnn& op, const RnnCall::MemoryLayout& memoryLayout);
-    void runRnnWithCudnn(const Rnn& op, const RnnCall::MemoryLayout& memoryLayout);
+    void runRnn(const Op& op);
     /// Queues operations on a separate list of tensors. Their scratch memory is free again after the call.
     void runNested(const std::vector<TensorType>& tensors, const std::vector<std::byte*>& addresses,
                    std::span<const Operation> operations);
 
     Device& device_;
-    bool hasTf32_;
+    const Capabilities& capabilities_;
     const std::vector<TensorType>& tensors_;
     Addresses addresses_;
     std::byte* scratch_;
-    std::span<const Operation> operations_;
-    std::map<TensorId, SavedRnn> savedRnns_;  // Keyed by the tensor that links an Rnn to its RnnGrad.
-    size_t scratchPersistent_ = 0;            // Bytes that later operations must not reuse.
     size_t scratchUsed_ = 0;
     size_t scratchPeak_ = 0;
     bool inDouble_ = false;

@@ -1,12 +1,9 @@
 #include "engine/backends/gpu/library_calls.h"
-#include "engine/support/text.h"
+
+#include "engine/backends/gpu/kernels/conversions.h"
 
 namespace mantissa::gpu {
 namespace {
-
-bool is16Bit(Storage storage) {
-    return bytesPerElement(storage) == 2;
-}
 
 /// The operands' storage and the compute type. `keep16Bit` leaves the operands in their own 16-bit storage.
 std::pair<Storage, ComputeType> chooseTypes(const TensorType& first, const TensorType& second, bool inDouble,
@@ -21,32 +18,6 @@ std::pair<Storage, ComputeType> chooseTypes(const TensorType& first, const Tenso
 
 Convolution::Tensor Convolution::Tensor::channelsLast(int64_t count, int64_t height, int64_t width, int64_t channels) {
     return {{count, channels, height, width}, {height * width * channels, 1, width * channels, channels}};
-}
-
-std::optional<std::string> whyNotCudnn(const Rnn& op, const std::vector<TensorType>& tensors) {
-    // Above this size a step's GEMM outweighs the launch overhead that cuDNN saves, and multiplying the input by an
-    // identity matrix (see PackRnnWeightsKernel) would cost more than that overhead.
-    constexpr int64_t kMaxUnits = 512;
-    const Recurrence& recurrence = op.params;
-    const TensorType& projected = tensors[op.projected];
-    if (recurrence.cell.kind == CellKind::Simple) return "its cell has no gates to hold a masked step with";
-    if (recurrence.cell.hasCandidateKernel()) return "cuDNN's GRU resets only after the product";
-    if (recurrence.cell.activation.kind != Function::Tanh || recurrence.cell.gate.kind != Function::Sigmoid)
-        return "cuDNN's cells have only tanh and sigmoid";
-    if (recurrence.dropoutMask != kNoTensor) return "cuDNN has no recurrent dropout";
-    if (recurrence.stateFormat != kFloat32 && recurrence.stateFormat != kFloat16 && recurrence.stateFormat != kBfloat16)
-        return fmt::format("cuDNN is not used for {}", recurrence.stateFormat.name());
-    if (recurrence.rule != RoundingRule{} || recurrence.operands ||
-        projected.gradientType().format != recurrence.stateFormat)
-        return "its policy rounds in a way of its own";
-    if (tensors[recurrence.kernel].shape[0] > kMaxUnits) return fmt::format("it has more than {} units", kMaxUnits);
-    return std::nullopt;
-}
-
-RnnCall rnnFor(const Rnn& op, const std::vector<TensorType>& tensors) {
-    const TensorType& projected = tensors[op.projected];
-    return {op.params.cell.kind == CellKind::Lstm, projected.shape[1], projected.shape[0],
-            tensors[op.params.kernel].shape[0],    projected.storage,  op.savedDerivatives != kNoTensor};
 }
 
 Gemm gemmFor(const MatMul& op, const std::vector<TensorType>& tensors, bool hasTf32) {
@@ -65,8 +36,8 @@ Gemm gemmFor(const MatMul& op, const std::vector<TensorType>& tensors, bool hasT
 
 Convolution convolutionFor(const Conv& op, const std::vector<TensorType>& tensors, bool hasTf32, bool allow16Bit) {
     const TensorType &image = tensors[op.image], &kernel = tensors[op.kernel], &features = tensors[op.features];
-    const bool keep16Bit = allow16Bit && op.bias == kNoTensor && is16Bit(image.storage) &&
-                           kernel.storage == image.storage && features.storage == image.storage;
+    const bool keep16Bit =
+        allow16Bit && is16Bit(image.storage) && kernel.storage == image.storage && features.storage == image.storage;
     const auto [storage, computeType] = chooseTypes(op.pass == Conv::Pass::ImageGradient ? features : image,
                                                     op.pass == Conv::Pass::KernelGradient ? features : kernel,
                                                     needsDouble(op, tensors), keep16Bit, hasTf32);
@@ -82,7 +53,8 @@ Convolution convolutionFor(const Conv& op, const std::vector<TensorType>& tensor
             {rows.stride, columns.stride},
             {rows.dilation, columns.dilation},
             storage,
-            computeType};
+            computeType,
+            keep16Bit && op.bias != kNoTensor ? Storage::Float32 : storage};
 }
 
 }  // namespace mantissa::gpu

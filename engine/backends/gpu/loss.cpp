@@ -3,13 +3,17 @@
 namespace mantissa::gpu {
 
 void Launcher::operator()(const Loss& op) {
-    const auto width = static_cast<Index>(op.function.isElementwise() ? 1 : shape(op.x).back()),
-               rows = size(op.x) / width;
+    const bool isElementwise = op.function.isElementwise();
+    const Index rows = size(op.x) / static_cast<Index>(isElementwise ? 1 : shape(op.x).back());
+    auto* const score = at<math::RowScore>(op.score);
     dispatchComputeType([&]<class T>(T) {
-        reduce(ReduceConfig::of(1, rows, false, 1),
-               LossKernel<T>{op, at<StepScalars>(op.scalars), rowMask(op.mask, rows), width, size(op.target) / rows,
-                             in(op.x), in(op.target), scratchArray<T>(size(op.x)), scratchArray<T>(size(op.target)),
-                             scratchArray<T>(size(op.x)), at<math::RowScore>(op.score), out(op.dx)});
+        const LossOperands<T> operands{
+            op, at<StepScalars>(op.scalars), rowMask(op.mask, rows), in(op.x), in(op.target), out(op.dx)};
+        if (isElementwise)
+            return reduce(ReduceConfig::of(1, rows, false, 1), ElementwiseLossKernel<T>{operands, score});
+        auto* const rowScores = scratchArray<math::RowScore>(rows);
+        forEachRow(shape(op.x), CrossentropyKernel<T>{operands, rowScores});
+        reduce(ReduceConfig::of(1, rows, false, 16), MeanScoreKernel{rows, rowScores, score});
     });
 }
 

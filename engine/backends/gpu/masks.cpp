@@ -16,7 +16,8 @@ void Launcher::operator()(const Differs& op) {
 
 void Launcher::operator()(const Select& op) {
     dispatchComputeType([&]<class T>(T) {
-        forEach(size(op.y), SelectKernel<T>{op, size(op.x) / size(op.mask), at<int32_t>(op.mask), in(op.x), out(op.y)});
+        forEachPack(size(op.y),
+                    SelectKernel<T>{op, size(op.x) / size(op.mask), at<int32_t>(op.mask), in(op.x), out(op.y)});
     });
 }
 

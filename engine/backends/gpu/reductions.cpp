@@ -1,13 +1,6 @@
 #include "engine/backends/gpu/launcher.h"
 
 namespace mantissa::gpu {
-namespace {
-
-ReduceConfig oneSum(int64_t terms) {
-    return ReduceConfig::of(1, terms, false);
-}
-
-}  // namespace
 
 void Launcher::operator()(const Extremum& op) {
     const MiddleAxis axis{static_cast<Index>(shape(op.x)[1]), static_cast<Index>(shape(op.x)[2])};
@@ -24,23 +17,33 @@ void Launcher::operator()(const CumulativeSum& op) {
 
 void Launcher::operator()(const Penalty& op) {
     dispatchComputeType([&]<class T>(T) {
-        reduce(oneSum(size(op.x)),
+        reduce(ReduceConfig::of(1, size(op.x), false),
                PenaltyKernel<T>{op.regularizer, at<StepScalars>(op.scalars), in(op.x), out(op.y), out(op.dx)});
     });
 }
 
 void Launcher::operator()(const SquareSum& op) {
-    for (size_t t = 0; t < op.terms.size(); ++t)
-        reduce(oneSum(size(op.terms[t])), SquareSumKernel{in(op.terms[t]), {}, t > 0, at<double>(op.y)});
+    inDouble_ = true;
+    const View squares = op.terms.size() == 1 ? view(op.y) : scratchView({std::ssize(op.terms)}, Storage::Float64);
+    auto* next = reinterpret_cast<double*>(squares.address);
+    forEachTensor(SquareSumKernel{}, op.terms, [&](TensorId term) {
+        return std::pair(SquareSumKernel::Tensor{in(term), {}, isDryRun() ? nullptr : next++}, size(term));
+    });
+    if (op.terms.size() > 1) combine(false, {&squares, 1}, std::array{1.0}, squares.shape, view(op.y));
 }
 
-void Launcher::operator()(const Amax& op) {
-    dispatchComputeType(
-        [&]<class T>(T) { reduce(oneSum(size(op.x)), RowMaxKernel<T>{true, size(op.x), in(op.x), out(op.y)}); });
+void Launcher::operator()(const std::vector<Amax>& ops) {
+    dispatchComputeType([&]<class T>(T) {
+        forEachTensor(AmaxKernel<T>{}, ops, [&](const Amax& op) {
+            return std::pair(typename AmaxKernel<T>::Tensor{in(op.x), at<double>(op.y)}, size(op.x));
+        });
+    });
 }
 
-void Launcher::operator()(const Distance& op) {
-    reduce(oneSum(size(op.x)), SquareSumKernel{in(op.x), in(op.reference), false, at<double>(op.y)});
+void Launcher::operator()(const std::vector<Distance>& ops) {
+    forEachTensor(SquareSumKernel{}, ops, [&](const Distance& op) {
+        return std::pair(SquareSumKernel::Tensor{in(op.x), in(op.reference), at<double>(op.y)}, size(op.x));
+    });
 }
 
 void Launcher::operator()(const CheckFinite& op) {

@@ -8,6 +8,10 @@ void Launcher::stridedCopy(const Source& from, const Shape& size, const View& to
         StridedCopyKernel<T> body{{}, 0, 0, static_cast<Index>(start), from.view.in(), to.out()};
         for (size_t axis = size.size(); axis-- > 0;) {
             const size_t source = from.order.empty() ? axis : from.order[axis];
+            // An axis of one element would leave each thread's pack nearly empty.
+            const bool isTrivial = size[axis] == 1 && to.shape[axis] == 1 && from.view.shape[source] == 1 &&
+                                   (from.shifts.empty() || from.shifts[axis] == 0);
+            if (isTrivial) continue;
             body.axes.at(body.rank++) = {static_cast<Index>(size[axis]),
                                          static_cast<Index>(fromStrides[source]),
                                          static_cast<Index>(toStrides[axis]),
@@ -19,7 +23,8 @@ void Launcher::stridedCopy(const Source& from, const Shape& size, const View& to
             body.fromStart = backwards.fromStride * (backwards.extent - 1);
             backwards.fromStride = -backwards.fromStride;
         }
-        forEach(elementCount(size), body);
+        if (body.rank == 0) body.axes.at(body.rank++) = {1, 0, 0, 0, 1, 1};
+        forEachPack(elementCount(size), body.axes[0].size, body);
     });
 }
 

@@ -64,7 +64,7 @@ void runRnn(const Op& op, const std::vector<TensorType>& tensors, Addresses oute
         [&](RnnPhase phase, int64_t step) {
             for (int64_t row = 0; row < rows; ++row)
                 math::runPhase<double>(plan.schedule, lanes, phase,
-                                       {row, step, &state[row * math::kStateArrays * units], scratch.data()});
+                                       {row, step, &state[row * math::kStateArrays * units], scratch.data(), units});
         },
         [&](size_t index) {
             for (const Operation& each : plan.products[index].quantizeOps)

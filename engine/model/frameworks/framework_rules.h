@@ -91,6 +91,8 @@ struct UpdateRules {
     bool clampsVariance = true;
     /// Whether the norm that clips a gradient is computed in the gradient's format, and not in float64.
     bool normsOverflow = false;
+    /// Whether training goes on when a sum of squared gradients overflows, if that only brings its weight to a stop.
+    bool goesOnWithInfiniteSlots = false;
     /// The back end, if any, on which Adam rounds its betas to the format of the model's first variable, for all the
     /// variables. A run does not copy that, and reports it.
     const char* adamFollowsFirstVariableOn = nullptr;

@@ -79,6 +79,7 @@ const FrameworkRules& kerasRules() {
         .updates = {.inVariableFormat = true,
                     .clampsVariance = false,
                     .normsOverflow = true,
+                    .goesOnWithInfiniteSlots = true,
                     .adamFollowsFirstVariableOn = "PyTorch",
                     .nadamStallsUnderScalingOn = "JAX"},
         .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},

@@ -12,7 +12,6 @@ class RecurrentLowering {
 public:
     RecurrentLowering(LayerCall& call, CellKind kind)
         : call_(call), program_(call.program), settings_(call.settings), units_(settings_.integer("units")) {
-        recurrence_.mayUseLibrary = true;
         recurrence_.cell = {kind, elementFunction(settings_, "activation")};
         if (kind != CellKind::Simple) recurrence_.cell.gate = elementFunction(settings_, "recurrent_activation");
     }

@@ -110,6 +110,20 @@ MANTISSA_PORTABLE T timesTarget(const FusedLoss& function, T target, T term) {
     return function.multipliesByZero ? target * term : gatedMultiply(target, term);
 }
 
+/// Sums termAt(0) to termAt(count - 1) in blocks. One running sum in float would lose digits over a large vocabulary.
+template <class TermAt>
+MANTISSA_PORTABLE auto blockedSum(int64_t count, const TermAt& termAt) {
+    constexpr int64_t kBlock = 128;
+    using T = decltype(termAt(0));
+    double total = 0;
+    for (int64_t first = 0; first < count; first += kBlock) {
+        T sum = 0;
+        for (int64_t i = first; i < first + kBlock && i < count; ++i) sum += termAt(i);
+        total += sum;
+    }
+    return static_cast<T>(total);
+}
+
 /// `sparse` says whether the target is a class index or a distribution.
 template <class T>
 MANTISSA_PORTABLE RowScore categoricalCrossentropy(const FusedLoss& function, const LossRow<T>& row, bool sparse) {
@@ -121,30 +135,24 @@ MANTISSA_PORTABLE RowScore categoricalCrossentropy(const FusedLoss& function, co
     const auto targetAt = [&](int64_t i) {
         return (sparse ? T(i == label) : row.target[i]) * (1 - smoothing) + smoothing / static_cast<T>(row.width);
     };
+    const auto sum = [&](const auto& termAt) { return blockedSum(row.width, termAt); };
 
     T loss = 0;
-    T mass = 0;
     if (function.fromLogits) {
         // This is log-sum-exp. The largest term, 1, is kept out of the sum and added by log1p(), so that a confident
         // row keeps the digits of its small loss.
         const T top = x[predicted];
         for (int64_t i = 0; i < row.width; ++i) dx[i] = expOfMinus(top - x[i]);
-        T others = top - top;  // NaN for an infinite logit.
-        for (int64_t i = 0; i < row.width; ++i) others += i == predicted ? 0 : dx[i];
-        const T logTotal = std::log1p(others);
-        for (int64_t i = 0; i < row.width; ++i) {
-            loss += timesTarget(function, targetAt(i), logTotal - (x[i] - top));
-            mass += targetAt(i);
-        }
+        // The difference is NaN for an infinite logit.
+        const T others = (top - top) + sum([&](int64_t i) { return i == predicted ? 0 : dx[i]; });
+        const T logTotal = std::log1p(others), mass = sum(targetAt);
+        loss = sum([&](int64_t i) { return timesTarget(function, targetAt(i), logTotal - (x[i] - top)); });
         for (int64_t i = 0; i < row.width; ++i) dx[i] = dx[i] / (1 + others) * mass - targetAt(i);
         dx[predicted] = ((mass - targetAt(predicted)) - targetAt(predicted) * others) / (1 + others);
     } else {
-        T total = 0;
-        for (int64_t i = 0; i < row.width; ++i) total += x[i];
-        for (int64_t i = 0; i < row.width; ++i) {
-            loss -= targetAt(i) * std::log(clippedProbability(x[i] / total));
-            mass += isClipped(x[i] / total) ? 0 : targetAt(i);
-        }
+        const T total = sum([&](int64_t i) { return x[i]; });
+        const T mass = sum([&](int64_t i) { return isClipped(x[i] / total) ? 0 : targetAt(i); });
+        loss = sum([&](int64_t i) { return -targetAt(i) * std::log(clippedProbability(x[i] / total)); });
         for (int64_t i = 0; i < row.width; ++i)
             dx[i] = mass / total - (isClipped(x[i] / total) ? 0 : targetAt(i) / x[i]);
     }

@@ -4,30 +4,23 @@
 #include <type_traits>
 
 namespace mantissa {
-namespace {
 
-template <class Use>
-void withOptimizerClass(const OptimizerRule& rule, const Use& use) {
-    math::withOptimizer<double>({rule, {}, 0, 0}, use);
-}
-
-}  // namespace
-
-// The compiler checks that withOptimizer() has a case for every kind, so the first number with no case ends the list.
+// The compiler checks that withOptimizerClass() has a case for every kind, so the first number with no case ends the
+// list.
 std::vector<OptimizerKind> optimizerKinds() {
     std::vector<OptimizerKind> kinds;
     for (size_t next = 0; next == kinds.size(); ++next) {
-        const OptimizerRule rule{.kind = static_cast<OptimizerKind>(next)};
-        withOptimizerClass(rule, [&](const auto&) { kinds.push_back(rule.kind); });
+        const auto kind = static_cast<OptimizerKind>(next);
+        math::withOptimizerClass<double>(kind, [&](auto) { kinds.push_back(kind); });
     }
     return kinds;
 }
 
 OptimizerRule::SlotNames OptimizerRule::slotNames() const {
     SlotNames names{};
-    withOptimizerClass(*this, [&](const auto& optimizer) {
-        names = optimizer.slotNames(*this);
-        for (size_t slot = optimizer.kSlots; slot < kMaxSlots; ++slot) {
+    math::withOptimizerClass<double>(kind, [&]<class Class>(std::type_identity<Class>) {
+        names = Class::slotNames(*this);
+        for (size_t slot = Class::kSlots; slot < kMaxSlots; ++slot) {
             if (names[slot] != nullptr) throw std::logic_error("an optimizer names more slots than its kSlots");
         }
     });
@@ -36,8 +29,9 @@ OptimizerRule::SlotNames OptimizerRule::slotNames() const {
 
 bool OptimizerRule::isComposed() const {
     bool composed = false;
-    withOptimizerClass(*this,
-                       [&]<class Class>(const Class&) { composed = std::is_same_v<Class, math::Composed<double>>; });
+    math::withOptimizerClass<double>(kind, [&]<class Class>(std::type_identity<Class>) {
+        composed = std::is_same_v<Class, math::Composed<double>>;
+    });
     return composed;
 }
 

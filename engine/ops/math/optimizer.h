@@ -1,11 +1,12 @@
 #pragma once
 
 // The optimizers' formulas, which every back end compiles. To add an optimizer, give it an OptimizerKind, a class like
-// math::Sgd and a case in withOptimizer(), and describe its settings in engine/project/optimizers.cpp. One that needs
-// more than one element at a time is written in engine/plan/composed_optimizers.cpp.
+// math::Sgd and a case in withOptimizerClass(), and describe its settings in engine/project/optimizers.cpp. One that
+// needs more than one element at a time is written in engine/plan/composed_optimizers.cpp.
 
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #include "engine/numerics/rounding.h"
 #include "engine/ops/math/elementary_functions.h"
@@ -23,6 +24,9 @@ public:
     MANTISSA_PORTABLE bool rounds() const { return rounds_; }
     Format format() const { return format_; }
     RoundingRule rule() const { return rule_; }
+    bool operator==(const StepRounder& other) const {
+        return rounds_ == other.rounds_ && format_ == other.format_ && rule_ == other.rule_;
+    }
 
     template <class T>
     MANTISSA_PORTABLE T operator()(T value) const {
@@ -45,6 +49,8 @@ struct UpdateArithmetic {
     bool clampsVariance = true;
     /// Whether a squared norm that is past the range of the arithmetic is infinite when it clips.
     bool normsOverflow = false;
+
+    bool operator==(const UpdateArithmetic&) const = default;
 };
 
 namespace math {
@@ -301,29 +307,37 @@ public:
 
     static OptimizerRule::SlotNames slotNames(const OptimizerRule&) { return {"change"}; }
 
+    MANTISSA_PORTABLE explicit Composed(const UpdateContext&) {}
+
     template <class Round>
     MANTISSA_PORTABLE T update(const Round&, T, T& change, T&, T&) const {
         return change;
     }
 };
 
-/// The one dispatch on OptimizerKind: calls `use` with the rule's optimizer. Call it outside the loop over elements.
+/// The one dispatch on OptimizerKind: calls `use` with the std::type_identity of its class.
 template <class T, class Use>
-MANTISSA_PORTABLE void withOptimizer(const UpdateContext& now, const Use& use) {
-    switch (now.rule.kind) {
-        case OptimizerKind::Sgd: return use(Sgd<T>(now));
+MANTISSA_PORTABLE void withOptimizerClass(OptimizerKind kind, const Use& use) {
+    switch (kind) {
+        case OptimizerKind::Sgd: return use(std::type_identity<Sgd<T>>());
         case OptimizerKind::Adam:  // Any optimizer may decay its weights, so AdamW differs only in its defaults.
-        case OptimizerKind::AdamW: return use(Adam<T>(now));
-        case OptimizerKind::RmsProp: return use(RmsProp<T>(now));
-        case OptimizerKind::Adamax: return use(Adamax<T>(now));
-        case OptimizerKind::Adagrad: return use(Adagrad<T>(now));
-        case OptimizerKind::Adadelta: return use(Adadelta<T>(now));
-        case OptimizerKind::Lion: return use(Lion<T>(now));
+        case OptimizerKind::AdamW: return use(std::type_identity<Adam<T>>());
+        case OptimizerKind::RmsProp: return use(std::type_identity<RmsProp<T>>());
+        case OptimizerKind::Adamax: return use(std::type_identity<Adamax<T>>());
+        case OptimizerKind::Adagrad: return use(std::type_identity<Adagrad<T>>());
+        case OptimizerKind::Adadelta: return use(std::type_identity<Adadelta<T>>());
+        case OptimizerKind::Lion: return use(std::type_identity<Lion<T>>());
         case OptimizerKind::Nadam:
         case OptimizerKind::Adafactor:
         case OptimizerKind::Lamb:
-        case OptimizerKind::Muon: return use(Composed<T>());
+        case OptimizerKind::Muon: return use(std::type_identity<Composed<T>>());
     }
+}
+
+/// Calls `use` with the rule's optimizer. Call it outside the loop over elements.
+template <class T, class Use>
+MANTISSA_PORTABLE void withOptimizer(const UpdateContext& now, const Use& use) {
+    withOptimizerClass<T>(now.rule.kind, [&]<class Class>(std::type_identity<Class>) { use(Class(now)); });
 }
 
 /// The parts of an update that are the same for every optimizer: unscaling and clipping the gradient before it, and

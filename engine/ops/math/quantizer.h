@@ -29,6 +29,8 @@ public:
         if (scaling_ == Scaling::Float8Blocks) tensorScale_ = atLeastNormal(peak / (largest_ * kLargestBlockScale));
     }
 
+    MANTISSA_PORTABLE float tensorScale() const { return tensorScale_; }
+
     static bool needsTensorAmax(const Quantization& quantization) {
         return quantization.scaling == Scaling::Tensor || quantization.scaling == Scaling::Float8Blocks;
     }

@@ -1,10 +1,10 @@
 #pragma once
 
 // The forward and backward formulas of the SimpleRNN, LSTM and GRU cells, which every back end compiles. One call
-// computes one phase of one batch row, in arithmetic of type T, on arrays with one element for each unit. The back end
+// computes one phase of one batch row, in arithmetic of type T, on arrays with one element for each lane. The back end
 // supplies `Lanes`, which covers either all the units (the CPU's vector loops) or just one (a GPU thread). It has:
 //
-//   each(body)                           calls body(unit) for each of its units
+//   each(body)                           calls body(lane) for each of its lanes
 //   load(tensor, first, to)              loads an array, or zeros if the tensor is absent
 //   store(tensor, first, from)           stores an array, unless the tensor is absent
 //   activate(function, x, derivative)    replaces x with function(x), and writes the derivative
@@ -26,6 +26,7 @@ template <class T>
 struct CellRow {
     int64_t row, step;
     T *state, *scratch;
+    int64_t arrayLength;
 };
 
 /// The base class of the forward and backward phases.
@@ -40,12 +41,13 @@ protected:
           row_(row.row),
           step_(row.step),
           units_(schedule.units),
+          arrayLength_(row.arrayLength),
           h_(row.state),
-          c_(h_ + units_),
-          held_(c_ + units_),
+          c_(h_ + arrayLength_),
+          held_(c_ + arrayLength_),
           scratch_(row.scratch) {}
 
-    MANTISSA_PORTABLE T* scratch(int64_t index) const { return scratch_ + index * units_; }
+    MANTISSA_PORTABLE T* scratch(int64_t index) const { return scratch_ + index * arrayLength_; }
     MANTISSA_PORTABLE bool isUnmasked() const { return lanes_.isSet(op_.params.mask, row_ * schedule_.steps + step_); }
 
     /// These return the offset of array `index` in a tensor that has `count` arrays for each row, or for each row and
@@ -105,7 +107,7 @@ protected:
     const Op& op_;
     const Cell& cell_;
     const Lanes& lanes_;
-    int64_t row_, step_, units_;
+    int64_t row_, step_, units_, arrayLength_;
     T *h_, *c_, *held_, *scratch_;
 };
 

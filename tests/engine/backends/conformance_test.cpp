@@ -60,10 +60,16 @@ int main(int argc, char** argv) {
                      "reference or sloppy.\n";
         return 2;
     }
-    const ConformanceReport report = checkConformance(
-        *backend, argc > 2 && std::string_view(argv[2]) == "quick" ? Thoroughness::Quick : Thoroughness::Full);
+    const bool isQuick = argc > 2 && std::string_view(argv[2]) == "quick";
+    std::optional<Format> lastFormat;
+    const auto printProgress = [&](Format format, const ConformanceReport& own) {
+        if (std::exchange(lastFormat, format) != format) std::cout << "Checking " << format.name() << '\n';
+        for (const std::string& failure : own.failures) std::cout << failure << '\n';
+        std::cout.flush();
+    };
+    const ConformanceReport report = checkConformance(*backend, isQuick ? Thoroughness::Quick : Thoroughness::Full,
+                                                      name == "sloppy" ? ConformanceProgress() : printProgress);
     std::cout << report.checks << " checks, " << report.failures.size() << " failed\n";
     if (name == "sloppy") return std::ssize(report.failures) > report.checks / 10 ? 0 : 1;
-    for (const std::string& failure : report.failures) std::cout << failure << '\n';
     return report.failures.empty() ? 0 : 1;
 }

@@ -6,7 +6,6 @@
 #include "engine/backends/conformance/cases.h"
 #include "engine/backends/cuda/cublaslt_gemm.h"
 #include "engine/backends/cuda/cudnn_convolution.h"
-#include "engine/backends/cuda/cudnn_rnn.h"
 #include "engine/backends/gpu/gpu_backend.h"
 
 namespace {
@@ -80,13 +79,6 @@ void checkConvolution(gpu::Convolution call, const std::string& name) {
     expect(!errorOf([&] { cuda::ConvolutionDescriptors{call}; }).empty(), name + " is refused with a row too many");
 }
 
-void checkRnn(gpu::RnnCall call, const std::string& name) {
-    const std::string message = errorOf([&] { cuda::RnnDescriptors{call}; });
-    expect(message.empty(), name + ": " + message);
-    call.steps = 0;
-    expect(!errorOf([&] { cuda::RnnDescriptors{call}; }).empty(), name + " is refused without steps");
-}
-
 void checkConformanceCaseCalls() {
     const std::unique_ptr<Backend> backend = makeGpuEmulator();
     for (const Format format : {kFloat64, kFloat32, kBfloat16, kFloat16, kFloat8E4m3}) {
@@ -97,9 +89,6 @@ void checkConformanceCaseCalls() {
             for (const Instruction& instruction : tested.program.instructions) {
                 if (const auto* op = std::get_if<MatMul>(&instruction.operation))
                     checkGemm(gpu::gemmFor(*op, tensors, true), format, name);
-                if (const auto* op = std::get_if<Rnn>(&instruction.operation);
-                    op != nullptr && !gpu::whyNotCudnn(*op, tensors))
-                    checkRnn(gpu::rnnFor(*op, tensors), name);
                 const auto* op = std::get_if<Conv>(&instruction.operation);
                 if (op != nullptr && op->groups == 1)
                     checkConvolution(gpu::convolutionFor(*op, tensors, true, true), name);

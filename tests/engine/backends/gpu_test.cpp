@@ -1,5 +1,6 @@
 // Tests the host side of the GPU back end on its emulator, and queued steps on every back end.
 
+#include "bench/workloads.h"
 #include "engine/backends/conformance/device_self_test.h"
 #include "engine/backends/gpu/emulated_device.h"
 #include "engine/backends/gpu/transfers.h"
@@ -84,6 +85,17 @@ TrainingOutcome train(const Project& project, Backend& backend, int64_t stepsPer
 bool isStep(const Record& record, int64_t number) {
     return record.variant == 0 && std::holds_alternative<StepRecord>(record.body) &&
            std::get<StepRecord>(record.body).step == number;
+}
+
+/// Returns what the emulator is asked to do for a model's first training step.
+gpu::EmulatedDevice::Counts countsOfStep(const Task& task, const Policies& policies, const Batch& batch) {
+    auto device = std::make_unique<gpu::EmulatedDevice>(EmulatorOptions{});
+    const gpu::EmulatedDevice::Counts& counts = device->counts();
+    const std::unique_ptr<Backend> backend = makeGpuBackend(std::move(device));
+    Arena arena(*backend);
+    Runner runner(task, policies, {}, arena);
+    runner.runWholeStep(Mode::Train, batch, {}, *backend->allocate(sizeof(double)));
+    return counts;
 }
 
 using ProjectChange = std::function<void(Project&)>;
@@ -188,23 +200,79 @@ private Q_SLOTS:
         QCOMPARE(late.replays - early.replays, 10 * 3);  // Graphs: the twin, the variant and their distance.
     }
 
-    void onlyStandardCellsAreLeftToTheLibrary() {
-        const auto cudnnPasses = [](const Layer& layer, const Policy& policy) {
-            auto device = std::make_unique<gpu::EmulatedDevice>(EmulatorOptions{});
-            const gpu::EmulatedDevice::Counts& counts = device->counts();
+    void aStandardCellIn16BitsTakesOneLaunchForEachTimeStep() {
+        const auto launchesPerTimeStep = [](const Layer& layer, const Policy& policy) {
+            const auto launchesFor = [&](int64_t steps) {
+                const Batch batch{2, {{"x", randomArray({2, steps, 2}, 1)}}, {{"out", randomArray({2, 8}, 2)}}};
+                return countsOfStep({chain({steps, 2}, {{"masking", "Masking"}, layer}), {{"out", {}}}}, {policy},
+                                    batch)
+                    .launches;
+            };
+            return launchesFor(5) - launchesFor(4);
+        };
+        for (const Policy& policy : {kMixedBfloat16, kMixedFloat16}) {
+            QCOMPARE(launchesPerTimeStep({"out", "LSTM", {{"units", 8}, {"go_backwards", true}}}, policy), 1 + 1);
+            QCOMPARE(launchesPerTimeStep({"out", "GRU", {{"units", 8}, {"recurrent_dropout", 0.5}}}, policy), 1 + 1);
+        }
+        QCOMPARE(launchesPerTimeStep({"out", "LSTM", {{"units", 8}}}, {}), 2 + 2);
+        QCOMPARE(launchesPerTimeStep({"out", "GRU", {{"units", 8}, {"reset_after", false}}}, kMixedBfloat16), 4 + 4);
+    }
+
+    void theTransformerTakesAtMost100Launches() {
+        const Workload workload = makeWorkload("transformer");
+        Policies policies{kMixedBfloat16};
+        policies.framework = Framework::Keras;
+        const gpu::EmulatedDevice::Counts counts =
+            countsOfStep(makeTask(workload.graph, workload.training), policies, sliceRows(workload.batch, 0, 2));
+        QVERIFY(counts.launches - counts.libraryCalls <= 100);
+    }
+
+    void scaledOperandsReachTheLibraryInBfloat16() {
+        struct Recorder : gpu::EmulatedDevice {
+            using EmulatedDevice::EmulatedDevice, EmulatedDevice::run;
+            void run(const gpu::Gemm& call, const gpu::Gemm::Tensors& tensors) override {
+                operands->insert(call.operands);
+                EmulatedDevice::run(call, tensors);
+            }
+            std::set<Storage>* operands = nullptr;
+        };
+        for (const char* policy : {"float8_from_mixed_bfloat16", "mxfp8", "mxfp4", "nvfp4"}) {
+            std::set<Storage> operands;
+            auto device = std::make_unique<Recorder>(EmulatorOptions{});
+            device->operands = &operands;
             const std::unique_ptr<Backend> backend = makeGpuBackend(std::move(device));
             Arena arena(*backend);
-            Runner({chain({4, 2}, {{"masking", "Masking"}, layer}), {{"out", {}}}}, {policy}, {}, arena)
-                .run(Mode::Train, {2, {{"x", randomArray({2, 4, 2}, 1)}}, {{"out", randomArray({2, 3}, 2)}}});
-            return counts.recurrences;
-        };
-        for (const Policy& policy : {Policy{}, kMixedBfloat16, kMixedFloat16}) {
-            QCOMPARE(cudnnPasses({"out", "LSTM", {{"units", 3}, {"go_backwards", true}}}, policy), 2);
-            QCOMPARE(cudnnPasses({"out", "GRU", {{"units", 3}, {"dropout", 0.5}}}, policy), 2);
+            Runner({chain({40}, {{"in", "Dense", {{"units", 33}}}, {"out", "Dense", {{"units", 3}}}}), {{"out", {}}}},
+                   {Policy::parse(policy)}, {}, arena)
+                .run(Mode::Train, {2, {{"x", randomArray({2, 40}, 1)}}, {{"out", randomArray({2, 3}, 2)}}});
+            QVERIFY2(operands == std::set{Storage::Bfloat16}, policy);
         }
-        QCOMPARE(cudnnPasses({"out", "GRU", {{"units", 3}, {"reset_after", false}}}, {}), 0);
-        QCOMPARE(cudnnPasses({"out", "LSTM", {{"units", 3}, {"activation", "relu"}}}, {}), 0);
-        QCOMPARE(cudnnPasses({"out", "LSTM", {{"units", 3}}}, Policy::parse("mxfp8")), 0);
+    }
+
+    void aLibraryPathThatFailsIsTurnedOffAloneAndStaysOff() {
+        /// Its cuBLASLt forgets the bias, and its cuDNN fails on every image gradient.
+        struct Faulty : gpu::EmulatedDevice {
+            using EmulatedDevice::EmulatedDevice;
+            void run(const gpu::Gemm& call, const gpu::Gemm::Tensors& tensors) override {
+                gpu::Gemm wrong = call;
+                wrong.addsBias = false;
+                EmulatedDevice::run(wrong, tensors);
+            }
+            void run(const gpu::Convolution& call, void* image, void* kernel, void* features,
+                     void* workspace) override {
+                if (call.pass == Conv::Pass::ImageGradient) throw std::runtime_error("cuDNN failed.");
+                EmulatedDevice::run(call, image, kernel, features, workspace);
+            }
+        };
+        const Path folder = folder_ / "paths";
+        const std::string expected = "cuBLASLt's bias, cuDNN's image gradients";
+        const std::unique_ptr<Backend> faulty = makeGpuBackend(std::make_unique<Faulty>(EmulatorOptions{}));
+        QCOMPARE(refusalOf([&] { requireSelfTest(*faulty, folder); }), "");
+        QCOMPARE(faulty->info().details.at(BackendInfo::kTurnedOff), expected);
+
+        const std::unique_ptr<Backend> later = makeGpuEmulator();
+        requireSelfTest(*later, folder);
+        QCOMPARE(later->info().details.at(BackendInfo::kTurnedOff), expected);
     }
 
     void writesOutlastTheRingOfPinnedPages() {
@@ -281,7 +349,8 @@ private Q_SLOTS:
         QVERIFY(call.kernel == (gpu::Convolution::Tensor{{6, 5, 3, 3}, {45, 1, 15, 5}}));
         QVERIFY((call.padding == std::array<int64_t, 2>{0, 1}) && call.storage == Storage::Bfloat16);
         conv.bias = 3;  // It must be added before the rounding.
-        QCOMPARE(gpu::convolutionFor(conv, tensors, true, true).storage, Storage::Float32);
+        const gpu::Convolution biased = gpu::convolutionFor(conv, tensors, true, true);
+        QVERIFY(biased.storage == Storage::Bfloat16 && biased.featureStorage == Storage::Float32);
     }
 
     void runningOutOfMemoryGivesTheSizeAndLeavesTheDeviceUsable() {

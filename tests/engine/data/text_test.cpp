@@ -208,10 +208,10 @@ private Q_SLOTS:
             }
             return QString();
         };
-        VERIFY_CONTAINS(pathUnder({}), "cuDNN, since its cell is standard");
-        QCOMPARE(pathUnder({"--set", "model.layers.encoder.config.recurrent_dropout=0.1"}),
-                 "the general path, since cuDNN has no recurrent dropout");
-        QCOMPARE(pathUnder({"--policy", "mxfp8"}), "the general path, since its policy rounds in a way of its own");
+        VERIFY_CONTAINS(pathUnder({"--policy", "mixed_bfloat16"}), "fused steps on tensor cores");
+        QCOMPARE(pathUnder({"--policy", "float32"}),
+                 "the general path, since it does not compute in float16 or bfloat16");
+        QCOMPARE(pathUnder({"--policy", "mxfp8"}), "the general path, since its operands are quantized");
     }
 };
 

@@ -130,6 +130,21 @@ private Q_SLOTS:
         }));
     }
 
+    void aSlotThatOverflowsStopsItsWeightsAndIsNamed() {
+        // A gradient of 256 has a square past float16's range.
+        const Array x = randomArray({256, 1}, 1);
+        std::vector<double> y = valuesOf(x);
+        for (double& value : y) value *= 700;
+        ToyProblem problem =
+            regression(chain({1}, {{"out", "Dense", {{"units", 1}}}}), x, arrayOf({256, 1}, y), "float16", 200);
+        problem.project.training.optimizer = {"Adagrad", {{"learning_rate", 30}}};
+        const Verdict verdict = verdictAfterTraining(problem);
+        QCOMPARE(verdict.reason, Verdict::Reason::Harm);
+        QVERIFY(std::ranges::any_of(verdict.findings, [](const EventRecord& event) {
+            return event.message.find("out/kernel/accumulator has overflowed float16") != std::string::npos;
+        }));
+    }
+
     void withNothingHeldOutItJudgesInInferenceMode() {
         ToyProblem problem = stuckMovingMean();
         problem.rows.validation = {};

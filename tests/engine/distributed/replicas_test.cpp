@@ -38,14 +38,17 @@ struct Devices {
 
     Devices(const std::string& kind, int replicas) {
         std::vector<std::unique_ptr<Backend>> others;
-        const auto make = [&] { return kind == "gpus" ? makeGpuEmulator() : makeCpuBackend({.threads = 1}); };
+        const auto make = [&] { return kind.ends_with("gpus") ? makeGpuEmulator() : makeCpuBackend({.threads = 1}); };
         first = make();
         for (int i = 1; i < replicas && kind != "turns"; ++i) others.push_back(make());
         group = std::make_unique<ReplicaGroup>(std::move(others));
+        if (kind != "connected gpus") return;
+        group->connectDevices(*first);
+        if (group->communicatorOf(0) == nullptr) throw std::logic_error("the devices did not connect");
     }
 };
 
-constexpr std::array kKinds{"turns", "cores", "gpus"};
+constexpr std::array kKinds{"turns", "cores", "gpus", "connected gpus"};
 
 double maxDifference(const std::vector<NamedArray>& first, const std::vector<NamedArray>& second) {
     double largest = first.empty() || first.size() != second.size() ? INFINITY : 0;
@@ -346,6 +349,14 @@ private Q_SLOTS:
             QCOMPARE(program.finish(), 2);
             QCOMPARE(program.errors.count(cause), 1);
         }
+    }
+
+    void ranksOnDifferentBackEndsAreRefused() {
+        save(plainProblem(false));
+        const char* script = R"(exec "$@" --backend $([ $OMPI_COMM_WORLD_RANK = 0 ] && echo cpu || echo reference))";
+        ProgramRun program(*folder_, {"train", "p.mantissa"}, kTwoRanks + QStringList{"sh", "-c", script, "sh"});
+        QCOMPARE(program.finish(), 2);
+        QCOMPARE(program.errors.count("rank 1 has the back end 'reference', but rank 0 has 'cpu'"), 1);
     }
 };
 

@@ -27,10 +27,11 @@ public:
     std::vector<JsonCursor> cases() const { return JsonCursor(cases_).items(); }
     Weights weights() const { return {{"out/kernel", arrays_.at("kernel")}, {"out/bias", arrays_.at("bias")}}; }
 
-    Batch batch(int64_t step) const {
+    Batch batch(int64_t step, float gain = 1) const {
         const auto of = [&](const char* name) {
             Array rows = selectRows(arrays_.at(name), std::vector{step - 1});
             rows.shape = withoutBatch(rows.shape);
+            for (float& value : std::get<std::vector<float>>(rows.values)) value *= gain;
             return rows;
         };
         return {4, {{"x", of("x")}}, {{"out", of("y")}}};
@@ -68,7 +69,8 @@ std::vector<double> stateAsInKeras(Trainer& trainer, const ClassConfig& optimize
 std::string firstDifference(const std::vector<double>& found, const std::vector<double>& wanted, double tolerance) {
     if (found.size() != wanted.size()) return fmt::format("{} values, not {}", found.size(), wanted.size());
     for (size_t i = 0; i < found.size(); ++i) {
-        if (!(std::abs(found[i] - wanted[i]) <= tolerance * (std::abs(wanted[i]) + 0.01)))
+        if (found[i] == wanted[i]) continue;
+        if (std::isinf(wanted[i]) || !(std::abs(found[i] - wanted[i]) <= tolerance * (std::abs(wanted[i]) + 0.01)))
             return fmt::format("value {} is {}, not {}", i, found[i], wanted[i]);
     }
     return "";
@@ -91,8 +93,9 @@ class KerasUpdatesTest : public OnEveryBackend {
                                     given["config"]["learning_rate"].number(), recorded.weights(), scaling);
         const int64_t failsAt = given["fails_at"] ? given["fails_at"].integer(1, RecordedUpdates::kSteps) : 0;
         for (int64_t step = 1; step <= RecordedUpdates::kSteps; ++step) {
-            trainer.probe(recorded.batch(step), step);
-            const StepResult result = trainer.step(recorded.batch(step), step);
+            const Batch batch = recorded.batch(step, given["gain"] ? static_cast<float>(given["gain"].number()) : 1);
+            trainer.probe(batch, step);
+            const StepResult result = trainer.step(batch, step);
             const bool blamesOutput = result.cause && result.cause->layer == "out";
             if (step == failsAt)
                 return result.outcome == StepOutcome::UpdateOverflowed && blamesOutput ? "" : "no failure";

@@ -16,15 +16,7 @@ struct MiddleAxis {
 /// The first largest value of each line, after multiplying by `sign`.
 template <class T>
 struct ExtremumKernel {
-    struct Sum {
-        T value = -std::numeric_limits<T>::infinity();
-        Index position = ~Index{0};
-
-        MANTISSA_PORTABLE void operator+=(const Sum& other) {
-            const bool ties = !math::isNewMax(value, other.value) && other.position < position;
-            if (math::isNewMax(other.value, value) || ties) *this = other;
-        }
-    };
+    using Sum = FirstMaximum<T>;
 
     T sign;
     MiddleAxis axis;

@@ -4,98 +4,114 @@
 
 namespace mantissa::gpu {
 
-/// The statistics of one row. `rstd` is 1 / sqrt(variance + epsilon).
+/// The statistics of one row. The mean is a double so that a row with a large offset keeps the digits of its spread.
 template <class T>
-struct LayerNormRowStats {
+struct RowStatistics {
     double mean;
-    T rstd;
-    SumPair<T> gradient;  // The means of dy × gamma, and of dy × gamma × the normalized x.
+    T rstd;  // 1 / sqrt(variance + epsilon)
+
+    MANTISSA_INLINE Pack<T> normalized(const Pack<T>& x) const {
+        return Pack<T>::of([&](Index k) { return static_cast<T>(x[k] - mean) * rstd; });
+    }
 };
 
-/// Reduces to one output per row. It is launched once per stage, and each stage fills in one more field of
-/// LayerNormRowStats.
+/// What layer normalization's forward and backward kernels both read.
 template <class T>
-struct LayerNormStatsKernel {
-    using Sum = SumPair<double>;
-    enum Stage { Mean, Variance, Gradient };
-
-    Stage stage;
-    bool subtractMean;
-    Index width;
+struct LayerNormInputs {
+    bool subtractsMean;
     double epsilon;
-    In x;
-    LayerNormRowStats<T>* rows;
-    In gamma{}, dy{};
+    In x, gamma;
 
-    MANTISSA_PORTABLE T normalizedAt(Index row, Index column) const {
-        return static_cast<T>(x.get<T>(row * width + column) - rows[row].mean) * rows[row].rstd;
-    }
-    MANTISSA_PORTABLE T dnormalizedAt(Index row, Index column) const {
-        return dy.get<T>(row * width + column) * gamma.getOr(column, T(1));
-    }
-
-    MANTISSA_PORTABLE Sum operator()(Index row, IndexRange indices) const {
-        Sum sum;
-        for (const Index column : indices) {
-            if (stage == Gradient) {
-                sum += {dnormalizedAt(row, column), dnormalizedAt(row, column) * normalizedAt(row, column)};
-            } else {
-                const double centred = x.get<T>(row * width + column) - (stage == Mean ? 0 : rows[row].mean);
-                sum += {centred, centred * centred};
-            }
-        }
-        return sum;
-    }
-
-    MANTISSA_PORTABLE void finish(Index row, const Sum& sum) const {
-        const double first = subtractMean ? sum.first / width : 0, second = sum.second / width;
-        if (stage == Mean) rows[row].mean = first;
-        if (stage == Variance) rows[row].rstd = static_cast<T>(1 / std::sqrt(second + epsilon));
-        if (stage == Gradient) rows[row].gradient = {static_cast<T>(first), static_cast<T>(second)};
+    template <class Row>
+    MANTISSA_PORTABLE RowStatistics<T> statisticsOf(const Row& row) const {
+        const auto meanOf = [&](const auto& termOf) {
+            const double sum = row.sum([&](const PackPosition& at) {
+                const Pack<T> values = x.load<T>(at.elements);
+                return sumOverLanes(at.columns, [&](Index k) { return termOf(static_cast<double>(values[k])); });
+            });
+            return sum / row.width;
+        };
+        const double mean = subtractsMean ? meanOf([](double value) { return value; }) : 0;
+        const double variance = meanOf([&](double value) { return (value - mean) * (value - mean); });
+        return {mean, static_cast<T>(1 / std::sqrt(variance + epsilon))};
     }
 };
 
-/// Writes y, or the gradient of x once the statistics have reached the Gradient stage.
 template <class T>
 struct LayerNormKernel {
-    LayerNormStatsKernel<T> stats;
+    LayerNormInputs<T> inputs;
     In beta;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
-        for (const Index i : indices) {
-            const Index row = i / stats.width, column = i % stats.width;
-            const T normalized = stats.normalizedAt(row, column);
-            const LayerNormRowStats<T>& rowStats = stats.rows[row];
-            y.set(i, stats.stage == LayerNormStatsKernel<T>::Gradient
-                         ? (stats.dnormalizedAt(row, column) -
-                            (rowStats.gradient.first + normalized * rowStats.gradient.second)) *
-                               rowStats.rstd
-                         : normalized * stats.gamma.getOr(column, T(1)) + beta.getOr(column, T(0)));
-        }
+    template <class Row>
+    MANTISSA_PORTABLE void operator()(const Row& row) const {
+        const RowStatistics<T> statistics = inputs.statisticsOf(row);
+        row.forEach([&](const PackPosition& at) {
+            const Pack<T> normalized = statistics.normalized(inputs.x.template load<T>(at.elements)),
+                          gammas = inputs.gamma.loadOr(at.columns, T(1)), betas = beta.loadOr(at.columns, T(0));
+            y.set(at.elements, Pack<T>::of([&](Index k) { return normalized[k] * gammas[k] + betas[k]; }));
+        });
     }
 };
 
-/// The gradients of beta and gamma, with one output per column.
+/// Writes the optional gradient of x, and saves each row's statistics for LayerNormParamGradKernel.
+template <class T>
+struct LayerNormInputGradKernel {
+    LayerNormInputs<T> inputs;
+    In dy;
+    RowStatistics<T>* saved;
+    Out dx;
+
+    template <class Row>
+    MANTISSA_PORTABLE void operator()(const Row& row) const {
+        const RowStatistics<T> statistics = inputs.statisticsOf(row);
+        row.once([&] { saved[row.index] = statistics; });
+        if (!dx.exists()) return;
+        // Returns the normalized x, and its gradient.
+        const auto load = [&](const PackPosition& at) {
+            const Pack<T> gradients = dy.load<T>(at.elements), gammas = inputs.gamma.loadOr(at.columns, T(1));
+            return SumPair<Pack<T>>{statistics.normalized(inputs.x.template load<T>(at.elements)),
+                                    Pack<T>::of([&](Index k) { return gradients[k] * gammas[k]; })};
+        };
+        const SumPair<double> sums = row.sum([&](const PackPosition& at) {
+            const SumPair<Pack<T>> both = load(at);
+            return sumOverLanes(
+                at.columns, [&](Index k) { return SumPair<double>{both.second[k], both.second[k] * both.first[k]}; });
+        });
+        const auto viaMean = static_cast<T>(inputs.subtractsMean ? sums.first / row.width : 0),
+                   viaVariance = static_cast<T>(sums.second / row.width);
+        row.forEach([&](const PackPosition& at) {
+            const SumPair<Pack<T>> both = load(at);
+            dx.set(at.elements, Pack<T>::of([&](Index k) {
+                       return (both.second[k] - (viaMean + both.first[k] * viaVariance)) * statistics.rstd;
+                   }));
+        });
+    }
+};
+
+/// The gradients of beta and gamma, with one output for each pack of columns.
 template <class T>
 struct LayerNormParamGradKernel {
-    using Sum = SumPair<T>;
+    using Sum = SumPair<Pack<T>>;
 
-    LayerNormStatsKernel<T> stats;
+    Index width;
+    In x, dy;
+    const RowStatistics<T>* statistics;
     Out dbeta, dgamma;
 
-    MANTISSA_PORTABLE Sum operator()(Index column, IndexRange indices) const {
+    MANTISSA_PORTABLE Sum operator()(Index pack, IndexRange rows) const {
         Sum sum;
-        for (const Index row : indices) {
-            const T gradient = stats.dy.template get<T>(row * stats.width + column);
-            sum += {gradient, gradient * stats.normalizedAt(row, column)};
+        for (const Index row : rows) {
+            const Span span = PackPosition::inRow(row, pack, width).elements;
+            const Pack<T> gradients = dy.load<T>(span), normalized = statistics[row].normalized(x.load<T>(span));
+            sum += {gradients, Pack<T>::of([&](Index k) { return gradients[k] * normalized[k]; })};
         }
         return sum;
     }
 
-    MANTISSA_PORTABLE void finish(Index column, const Sum& sum) const {
-        if (dbeta.exists()) dbeta.set(column, sum.first);
-        if (dgamma.exists()) dgamma.set(column, sum.second);
+    MANTISSA_PORTABLE void finish(Index pack, const Sum& sum) const {
+        if (dbeta.exists()) dbeta.set(Span::ofPack(pack, width), sum.first);
+        if (dgamma.exists()) dgamma.set(Span::ofPack(pack, width), sum.second);
     }
 };
 

@@ -40,13 +40,17 @@ struct MaskCountKernel {
 template <class T>
 struct SelectKernel {
     Select op;
-    Index width;
+    Index width;  // The elements of x under each of the mask.
     const int32_t* mask;
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
-        for (const Index i : indices) y.set(i, mask[i / width] != 0 ? x.get<T>(i) : op.maskedValue(x.get<T>(i)));
+    MANTISSA_PORTABLE void operator()(const PackPosition& at) const {
+        const Pack<T> values = x.load<T>(at.elements);
+        y.set(at.elements, Pack<T>::of([&](Index k) {
+                  const bool isKept = k >= at.elements.count || mask[(at.elements.first + k) / width] != 0;
+                  return isKept ? values[k] : op.maskedValue(values[k]);
+              }));
     }
 };
 

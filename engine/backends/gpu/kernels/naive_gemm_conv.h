@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/backends/gpu/kernels/activations.h"
 #include "engine/backends/gpu/kernels/sliding_window.h"
 
 namespace mantissa::gpu {
@@ -28,7 +29,7 @@ struct NaiveConvKernel {
         return sum;
     }
     MANTISSA_PORTABLE void finish(Index output, T sum) const {
-        y.setActivated(activation, output, sum + bias.getOr<T>(output % filters, 0));
+        setActivated(y, activation, {output, 1}, Pack<T>{sum + bias.getOr<T>(output % filters, 0)});
     }
 
     /// Multiplies `other` by the element of the image that lies under a tap of the window at `feature`.
@@ -82,7 +83,7 @@ struct NaiveGemmKernel {
     }
     MANTISSA_PORTABLE void finish(Index output, T sum) const {
         if (op.roundsBeforeBias) sum = y.rounded(sum);
-        y.setActivated(op.activation, output, sum + bias.getOr<T>(output % columns, 0));
+        setActivated(y, op.activation, {output, 1}, Pack<T>{sum + bias.getOr<T>(output % columns, 0)});
     }
 };
 

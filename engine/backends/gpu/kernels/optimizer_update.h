@@ -12,58 +12,116 @@ struct AccumulateGradientKernel {
     Out y;
     StepRounder round;
 
-    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
+    MANTISSA_PORTABLE void operator()(const PackPosition& at) const {
         const auto scale = static_cast<T>(round(stepScalars->lossScale));
-        for (const Index i : indices) y.set(i, round(gradient.get<T>(i) / scale) + accumulator.getOr(i, T(0)));
+        const Pack<T> gradients = gradient.load<T>(at.elements), sums = accumulator.loadOr(at.elements, T(0));
+        y.set(at.elements, Pack<T>::of([&](Index k) { return round(gradients[k] / scale) + sums[k]; }));
     }
 };
 
-/// Applies the optimizer's step to a variable and its slots. It is a reduction only so that it can count lost updates.
+/// Holds the constants of any optimizer, which are slow to compute. A kernel can then dispatch on the optimizer inside
+/// its loop, and needs only one copy of its loads and stores.
 template <class T>
+class AnyOptimizer {
+public:
+    MANTISSA_INLINE explicit AnyOptimizer(const math::UpdateContext& now) : kind_(now.rule.kind) {
+        math::withOptimizerClass<T>(kind_, [&]<class Class>(std::type_identity<Class>) {
+            static_assert(sizeof(Class) <= sizeof(constants_));
+            new (constants_.data()) Class(now);
+        });
+    }
+
+    template <class Use>
+    MANTISSA_INLINE void visit(const Use& use) const {
+        math::withOptimizerClass<T>(kind_, [&]<class Class>(std::type_identity<Class>) {
+            use(*reinterpret_cast<const Class*>(constants_.data()));
+        });
+    }
+
+private:
+    OptimizerKind kind_;
+    alignas(T) std::array<std::byte, 8 * sizeof(T)> constants_{};
+};
+
+/// What differs among the variables that one OptimizerUpdateKernel updates.
+struct UpdatedVariable {
+    /// The variable, its slots, and its compensation.
+    static constexpr Index kStates = OptimizerRule::kMaxSlots + 2, kCompensation = kStates - 1;
+
+    In gradient;
+    std::array<void*, kStates> states;
+    RandomKey key{};
+    const double* sumOfSquares;
+    UpdateTally* tally;
+};
+
+/// Applies the optimizer's step to variables that share their settings and formats. It counts lost updates on the way.
+/// The code that rounds each step of the formula is long, and so it is a kernel of its own.
+template <class T, bool RoundsSteps>
 struct OptimizerUpdateKernel {
+    using Tensor = UpdatedVariable;
     /// The number of nonzero updates, and how many of them were lost to rounding.
     using Sum = SumPair<Index>;
 
     Update op;
     const StepScalars* stepScalars;
-    const double* sumOfSquares;
-    In gradient;
-    Out variable, firstSlot, secondSlot, thirdSlot, compensation;
-    UpdateTally* tally;
+    std::array<Storage, Tensor::kStates> storages;
+    std::array<Rounder, Tensor::kStates> rounders;
 
-    MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
+    MANTISSA_PORTABLE Sum operator()(const Tensor& tensor, const PackRange& packs) const {
+        const StepScalars now = *stepScalars;
+        const math::UpdateStep<T> step = op.step<T>(now, tensor.sumOfSquares == nullptr ? 0 : *tensor.sumOfSquares);
+        const AnyOptimizer<T> anyOptimizer(op.context(now));
         Sum counts;
-        math::withOptimizer<T>(op.context(*stepScalars),
-                               [&](const auto& optimizer) { counts = this->update(optimizer, indices); });
+        packs.forEach([&](Span span) {
+            const auto load = [&](Index s) { return In{tensor.states[s], storages[s]}.loadOr(span, T(0)); };
+            const Pack<T> weights = load(0), gradients = tensor.gradient.load<T>(span);
+            std::array<Pack<T>, Tensor::kStates> next{weights, load(1), load(2), load(3), load(4)};
+            Pack<T> changes{};
+            anyOptimizer.visit([&](const auto& optimizer) {
+                forEach([&](Index k) {
+                    changes[k] = optimizer.update(round(), step.unscaleAndClip(round(), gradients[k]), next[1][k],
+                                                  next[2][k], next[3][k]);
+                });
+            });
+            Pack<T>& compensations = next[Tensor::kCompensation];
+            compensations += changes;
+            forEach([&](Index k) { next[0][k] = step.apply(round(), weights[k], compensations[k]); });
+            repeat<Tensor::kStates>([&](Index s) {
+                if (tensor.states[s] == nullptr) return;
+                if (s == Tensor::kCompensation)
+                    forEach([&](Index k) {
+                        compensations[k] = step.compensation(weights[k], compensations[k], next[0][k]);
+                    });
+                const bool isRandom = op.storageRounding.mode == RoundingMode::Stochastic;
+                next[s] =
+                    rounders[s](next[s], isRandom ? Update::noiseKey(tensor.key, now, s) : tensor.key, span.first);
+                Destination{tensor.states[s], storages[s]}.put(span, next[s]);
+            });
+            if (tensor.tally == nullptr) return;
+            counts += sumOverLanes(span, [&](Index k) {
+                const bool isAttempted = step.isNonZero(weights[k], changes[k], gradients[k]);
+                return Sum{isAttempted ? 1U : 0U, isAttempted && next[0][k] == weights[k] ? 1U : 0U};
+            });
+        });
         return counts;
     }
 
-    template <class Optimizer>
-    MANTISSA_PORTABLE Sum update(const Optimizer& optimizer, IndexRange indices) const {
-        const StepScalars scalars = *stepScalars;
-        const math::UpdateStep<T> step = op.step<T>(scalars, sumOfSquares == nullptr ? 0 : *sumOfSquares);
-        const RandomKey variableKey = op.noiseKey(scalars, 0), firstKey = op.noiseKey(scalars, 1),
-                        secondKey = op.noiseKey(scalars, 2), thirdKey = op.noiseKey(scalars, 3);
-        const StepRounder& round = op.arithmetic.round;
-        Sum counts;
-        for (const Index i : indices) {
-            const T weight = variable.in().get<T>(i), stored = gradient.get<T>(i);
-            T first = firstSlot.in().getOr(i, T(0)), second = secondSlot.in().getOr(i, T(0)),
-              third = thirdSlot.in().getOr(i, T(0));
-            const T change = optimizer.update(round, step.unscaleAndClip(round, stored), first, second, third);
-            const T compensated = change + compensation.in().getOr(i, T(0));
-            const T updated = variable.set(i, step.apply(round, weight, compensated), variableKey.bits32(i));
-            if (compensation.exists()) compensation.set(i, step.compensation(weight, compensated, updated));
-            if (firstSlot.exists()) firstSlot.set(i, first, firstKey.bits32(i));
-            if (secondSlot.exists()) secondSlot.set(i, second, secondKey.bits32(i));
-            if (thirdSlot.exists()) thirdSlot.set(i, third, thirdKey.bits32(i));
-            if (step.isNonZero(weight, change, stored)) counts += {1, updated == weight ? 1U : 0U};
+    MANTISSA_PORTABLE void finish(const Tensor& tensor, const Sum& counts) const {
+        *tensor.tally = {static_cast<double>(counts.first), static_cast<double>(counts.second)};
+    }
+
+    MANTISSA_INLINE decltype(auto) round() const {
+        if constexpr (RoundsSteps) {
+            return (op.arithmetic.round);
+        } else {
+            return math::Unrounded{};
         }
-        return counts;
     }
 
-    MANTISSA_PORTABLE void finish(Index, const Sum& counts) const {
-        if (tally != nullptr) *tally = {static_cast<double>(counts.first), static_cast<double>(counts.second)};
+    template <class Work>
+    MANTISSA_INLINE static void forEach(const Work& work) {
+        repeat<kPackSize, !RoundsSteps>(work);
     }
 };
 

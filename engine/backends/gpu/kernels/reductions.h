@@ -31,30 +31,51 @@ struct PenaltyKernel {
 /// since the square of a float can overflow.
 struct SquareSumKernel {
     using Sum = SumPair<double>;
+    struct Tensor {
+        In x, reference;
+        double* result;
+    };
 
-    In x, reference;
-    bool accumulates;  // Whether to add to result[0], and not overwrite it.
-    double* result;
-
-    MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
+    MANTISSA_PORTABLE Sum operator()(const Tensor& tensor, const PackRange& packs) const {
         Sum sum;
-        for (const Index i : indices) {
-            const double base = reference.getOr(i, 0.0), difference = x.get<double>(i) - base;
-            sum += {difference * difference, base * base};
-        }
+        packs.forEach([&](Span span) {
+            const auto x = tensor.x.load<double>(span), base = tensor.reference.loadOr(span, 0.0);
+            sum += sumOverLanes(span,
+                                [&](Index k) { return Sum{(x[k] - base[k]) * (x[k] - base[k]), base[k] * base[k]}; });
+        });
         return sum;
     }
 
-    MANTISSA_PORTABLE void finish(Index, const Sum& sum) const {
-        result[0] = (accumulates ? result[0] : 0) + sum.first;
-        if (reference.exists()) result[1] = sum.second;
+    MANTISSA_PORTABLE void finish(const Tensor& tensor, const Sum& sum) const {
+        tensor.result[0] = sum.first;
+        if (tensor.reference.exists()) tensor.result[1] = sum.second;
     }
+};
+
+/// The largest magnitude in each tensor, or NaN if there is one.
+template <class T>
+struct AmaxKernel {
+    using Sum = MaxAccumulator<T>;
+    struct Tensor {
+        In x;
+        double* amax;
+    };
+
+    MANTISSA_PORTABLE Sum operator()(const Tensor& tensor, const PackRange& packs) const {
+        Sum largest;
+        packs.forEach([&](Span span) {
+            const auto x = tensor.x.template load<T>(span);
+            repeat<kPackSize>([&](Index k) { largest += {std::abs(x[k])}; });
+        });
+        return largest;
+    }
+    MANTISSA_PORTABLE void finish(const Tensor& tensor, const Sum& largest) const { *tensor.amax = largest.value; }
 };
 
 /// Sets `foundInf` if any tensor's amax is not finite, and copies the flag to `copy`. Each index is one check.
 struct CheckFiniteKernel {
     using Sum = Index;
-    static constexpr size_t kMaxChecks = 96;  // A kernel's arguments may take 4 KiB.
+    static constexpr size_t kMaxChecks = 192;
 
     std::array<FiniteCheck, kMaxChecks> checks;
     std::array<const double*, kMaxChecks> amaxes;

@@ -4,59 +4,47 @@
 
 namespace mantissa::gpu {
 
-/// The maximum of each row. Amax uses it too, with `useAbs` and the whole tensor as one row.
-template <class T>
-struct RowMaxKernel {
-    using Sum = MaxAccumulator<T>;
-
-    bool useAbs;
-    Index width;
-    In x;
-    Out maxima;
-
-    MANTISSA_PORTABLE Sum operator()(Index row, IndexRange indices) const {
-        Sum largest;
-        for (const Index k : indices)
-            largest += {useAbs ? std::abs(x.get<T>(row * width + k)) : x.get<T>(row * width + k)};
-        return largest;
-    }
-    MANTISSA_PORTABLE void finish(Index row, const Sum& largest) const { maxima.set(row, largest.value); }
-};
-
-/// Each row's sum of exp(x - max). In the backward pass x is the softmax's output, and the sum is of x × dy.
-template <class T>
-struct SoftmaxSumKernel {
-    using Sum = T;
-
-    Index width;
-    In x, dy;
-    const T* maxima;
-    T* sums;
-
-    MANTISSA_PORTABLE T operator()(Index row, IndexRange indices) const {
-        T sum = 0;
-        for (const Index k : indices) {
-            const Index i = row * width + k;
-            sum += dy.exists() ? x.get<T>(i) * dy.get<T>(i) : math::exp(x.get<T>(i) - maxima[row]);
-        }
-        return sum;
-    }
-    MANTISSA_PORTABLE void finish(Index row, T sum) const { sums[row] = sum; }
-};
-
-/// Writes the softmax, or the gradient of its input if there is a dy.
 template <class T>
 struct SoftmaxKernel {
-    SoftmaxSumKernel<T> stats;
+    In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
-        for (const Index i : indices) {
-            const Index row = i / stats.width;
-            const T value = stats.x.template get<T>(i);
-            y.set(i, stats.dy.exists() ? value * (stats.dy.template get<T>(i) - stats.sums[row])
-                                       : math::exp(value - stats.maxima[row]) / stats.sums[row]);
-        }
+    template <class Row>
+    MANTISSA_PORTABLE void operator()(const Row& row) const {
+        const MaxAccumulator<T> top = row.sum([&](const PackPosition& at) {
+            const Pack<T> values = x.load<T>(at.elements);
+            return sumOverLanes(at.columns, [&](Index k) { return MaxAccumulator<T>{values[k]}; });
+        });
+        const auto exponentials = [&](const PackPosition& at) {
+            const Pack<T> values = x.load<T>(at.elements);
+            return Pack<T>::of([&](Index k) { return math::exp(values[k] - top.value); });
+        };
+        const T total = row.sum([&](const PackPosition& at) {
+            const Pack<T> values = exponentials(at);
+            return sumOverLanes(at.columns, [&](Index k) { return values[k]; });
+        });
+        row.forEach([&](const PackPosition& at) {
+            const Pack<T> values = exponentials(at);
+            y.set(at.elements, Pack<T>::of([&](Index k) { return values[k] / total; }));
+        });
+    }
+};
+
+template <class T>
+struct SoftmaxGradKernel {
+    In y, dy;
+    Out dx;
+
+    template <class Row>
+    MANTISSA_PORTABLE void operator()(const Row& row) const {
+        const T expected = row.sum([&](const PackPosition& at) {
+            const Pack<T> values = y.load<T>(at.elements), gradients = dy.load<T>(at.elements);
+            return sumOverLanes(at.columns, [&](Index k) { return values[k] * gradients[k]; });
+        });
+        row.forEach([&](const PackPosition& at) {
+            const Pack<T> values = y.load<T>(at.elements), gradients = dy.load<T>(at.elements);
+            dx.set(at.elements, Pack<T>::of([&](Index k) { return values[k] * (gradients[k] - expected); }));
+        });
     }
 };
 
