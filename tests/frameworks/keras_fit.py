@@ -15,6 +15,7 @@ import keras
 import numpy as np
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from scipy.optimize import minimize  # type: ignore[import-untyped]
+from scipy.special import softmax  # type: ignore[import-untyped]
 
 from blocks import Choices, Tensor
 from draws import CLASSES, Draw, draw, random_weights
@@ -23,6 +24,7 @@ from keras_losses import BATCH, ORDERS, STEPS, TRAINING_ROWS, VALIDATION_ROWS, K
 Arrays = dict[str, np.ndarray]  # x, y and perhaps sample_weight: the training rows, and then the validation rows.
 NOISE = 0.2  # In a teacher's scores, as a share of their deviation.
 CLEAR_GAIN = 0.1  # A problem is kept if float32 ends so far below the constant's loss, as a share of that loss.
+NEAR_TIE = 1.1  # The ratio of two probabilities, as docs/verdict.md gives it.
 NEAR_RATE_FACTORS = 1, 0.3, 0.1, 0.03  # The drawn rates are made to move weights far in four steps.
 RATE_FACTORS = 100, 10, 1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10, 1e-13  # SGD on inputs of 1e6 needs the last.
 
@@ -35,6 +37,7 @@ class Problem:
     rate: float
     float32: Training
     constant: float
+    mask: Tensor | None  # Of the answers that reach the loss.
 
     @property
     def gain(self) -> float:
@@ -60,15 +63,19 @@ def inner_optimizer(model: keras.Model) -> keras.Optimizer:
     return getattr(model.optimizer, "inner_optimizer", model.optimizer)
 
 
+def copy_weights(model: keras.Model, twin: keras.Model) -> None:
+    for layer in twin.layers:
+        # A float8 layer has scales after its kernel and bias.
+        for own, given in zip(layer.weights, model.get_layer(layer.name).weights, strict=False):
+            own.assign(np.asarray(given).astype(own.dtype))
+
+
 def float32_twin(model: keras.Model) -> keras.Model:
     """The same weights, loss and optimizer, without loss scaling. It leaves the global policy at float32."""
     keras.config.set_dtype_policy("float32")
     with random_weights(Choices(0)):  # Only for speed.
         twin = keras.Model.from_config(in_float32(model.get_config()))
-    for layer in twin.layers:
-        # A float8 layer has scales after its kernel and bias.
-        for own, given in zip(layer.weights, model.get_layer(layer.name).weights, strict=False):
-            own.assign(np.asarray(given).astype(own.dtype))
+    copy_weights(model, twin)
     optimizer = inner_optimizer(model)
     twin.compile(type(optimizer).from_config(optimizer.get_config() | {"loss_scale_factor": None}), model.loss)
     twin.optimizer.build(twin.trainable_variables)
@@ -143,16 +150,29 @@ def fit(model: keras.Model, arrays: Arrays, order: np.ndarray) -> Training:
     return Training(float(model.evaluate(**validation, batch_size=BATCH, verbose=0)), math.isfinite(mean_loss))
 
 
-def accuracy_of(model: keras.Model, arrays: Arrays, kind: str) -> float:
-    """Masked steps count too, which does little to the difference between two models. A regression has 0."""
-    if kind in ("reals", "counts") or isinstance(model.loss, keras.losses.CosineSimilarity):
-        return 0
-    y = arrays["y"][TRAINING_ROWS:]
-    outputs = np.asarray(model.predict(arrays["x"][TRAINING_ROWS:], batch_size=VALIDATION_ROWS, verbose=0), "float32")
+def class_probabilities(model: keras.Model, arrays: Arrays, kind: str) -> np.ndarray:
+    """Returns those of each validation answer, on the last axis. A flag or a sign is an answer with two classes."""
+    outputs = np.asarray(model.predict(arrays["x"][TRAINING_ROWS:], batch_size=VALIDATION_ROWS, verbose=0), "float64")
+    are_logits = model.layers[-1].activation is keras.activations.linear
     if kind in ("flags", "signs"):
-        threshold = 0.5 if model.layers[-1].activation is keras.activations.sigmoid else 0
-        return float(((outputs > threshold) == (y > 0)).mean())
-    return float((outputs.argmax(-1) == (y if kind == "labels" else y.argmax(-1))).mean())
+        outputs = np.stack([np.zeros_like(outputs) if are_logits else 1 - outputs, outputs], -1)
+    return softmax(outputs, -1) if are_logits else outputs
+
+
+def score_answers(result: Training, model: keras.Model, twin: keras.Model, problem: Problem, kind: str) -> None:
+    """Sets a classifier's accuracy, and the share of its answers that float32 gives otherwise on the same weights."""
+    if kind in ("reals", "counts"):
+        return
+    y = problem.arrays["y"][TRAINING_ROWS:]
+    wanted = y if kind == "labels" else y > 0 if kind in ("flags", "signs") else y.argmax(-1)
+    counted = np.s_[:] if problem.mask is None else np.asarray(problem.mask)[TRAINING_ROWS:]
+    answers = class_probabilities(model, problem.arrays, kind).argmax(-1)
+    result.accuracy = float((answers == wanted)[counted].mean())
+    if model is not twin:
+        copy_weights(model, twin)
+        wide = class_probabilities(twin, problem.arrays, kind)
+        of_answer = np.take_along_axis(wide, answers[..., None], -1)[..., 0]
+        result.changed_answers = float((wide.max(-1) > NEAR_TIE * of_answer)[counted].mean())
 
 
 def restorer(model: keras.Model) -> Callable[[], None]:
@@ -166,12 +186,14 @@ def restorer(model: keras.Model) -> Callable[[], None]:
     return restore
 
 
-def fit_in_each(orders: list[np.ndarray], model: keras.Model, problem: Problem, kind: str) -> list[Training]:
+def fit_in_each(
+    orders: list[np.ndarray], model: keras.Model, twin: keras.Model, problem: Problem, kind: str
+) -> list[Training]:
     restore, results = restorer(model), []
     for order in orders:
         restore()
         results.append(fit(model, problem.arrays, order))
-        results[-1].accuracy = accuracy_of(model, problem.arrays, kind)
+        score_answers(results[-1], model, twin, problem, kind)
     return results
 
 
@@ -199,7 +221,7 @@ def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random:
         for rate in (factor * drawn_rate for factor in factors):
             restore()
             set_start(twin, head, rate)
-            problem = Problem(teacher, arrays, head, rate, fit(twin, arrays, order), constant)
+            problem = Problem(teacher, arrays, head, rate, fit(twin, arrays, order), constant, mask)
             if best is None or problem.gain > best.gain + 0.005:  # A tie goes to the higher rate.
                 best = problem
             elif best.gain > CLEAR_GAIN:
@@ -243,11 +265,11 @@ def record(seed: int, path: Path) -> KerasLosses | PassedOver:
         twin = float32_twin(drawn.model)
         problem = learnable_problem(drawn, twin, tuning, random)
         set_start(twin, problem.head, problem.rate)
-        wide = fit_in_each(orders, twin, problem, drawn.targets.kind)
+        wide = fit_in_each(orders, twin, twin, problem, drawn.targets.kind)
         keras.config.set_dtype_policy(policy)
         set_start(drawn.model, problem.head, problem.rate)
         drawn.model.save(path)
-        under_policy = fit_in_each(orders, drawn.model, problem, drawn.targets.kind)
+        under_policy = fit_in_each(orders, drawn.model, twin, problem, drawn.targets.kind)
     parts: dict[str, Any] = {f"{name}_train": array[:TRAINING_ROWS] for name, array in problem.arrays.items()}
     parts |= {f"{name}_val": array[TRAINING_ROWS:] for name, array in problem.arrays.items()}
     np.savez(path.with_suffix(".npz"), **parts)

@@ -16,7 +16,9 @@ BAD, BETWEEN, HEALTHY = "bad", "between", "healthy"
 class Training:
     val_loss: float
     stayed_finite: bool  # The training loss, at every step.
-    accuracy: float = 0  # For a classifier.
+    # For a classifier. The answers are compared with float32's on the same weights, and near ties do not count.
+    accuracy: float = 0
+    changed_answers: float = 0
 
     @property
     def finite(self) -> bool:
@@ -40,7 +42,7 @@ class Pair:
         excess, size = self.policy.val_loss - self.float32.val_loss, abs(self.float32.val_loss)
         if not self.policy.finite or excess > max(0.15 * size, 0.01 * abs(constant)):
             return BAD
-        is_accurate = self.policy.accuracy >= self.float32.accuracy - 0.02
+        is_accurate = self.policy.accuracy >= self.float32.accuracy - 0.02 and self.policy.changed_answers <= 0.02
         return HEALTHY if is_accurate and excess <= max(0.02 * size, 0.001 * abs(constant)) else BETWEEN
 
     def __str__(self) -> str:
