@@ -143,10 +143,10 @@ LearningRate::LearningRate(const TrainingConfig& training, int64_t stepsPerEpoch
         factors_[std::llround(change.afterEpochs * updatesPerEpoch)] = change.factor;
 }
 
-double LearningRate::at(int64_t iteration) const {
+double LearningRate::at(int64_t iteration, int64_t scheduleStepsPerUpdate) const {
     const double rate = iteration < warmup_
                             ? schedule_(0) * static_cast<double>(iteration + 1) / static_cast<double>(warmup_)
-                            : schedule_(static_cast<double>(iteration - warmup_));
+                            : schedule_(static_cast<double>((iteration - warmup_ + 1) * scheduleStepsPerUpdate - 1));
     const auto next = factors_.upper_bound(iteration);
     return next == factors_.begin() ? rate : rate * std::prev(next)->second;
 }

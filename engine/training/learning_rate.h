@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// Maps the number of updates so far to the learning rate.
+/// Maps the number of steps so far to the learning rate.
 using Schedule = std::function<double(double)>;
 
 /// One of Keras's schedule classes. Its `kind` builds a Schedule from its settings, and may throw InputError.
@@ -20,8 +20,8 @@ public:
     /// Throws InputError.
     LearningRate(const TrainingConfig& training, int64_t stepsPerEpoch);
 
-    /// `iteration` counts the updates so far.
-    double at(int64_t iteration) const;
+    /// `iteration` counts the updates so far. If a schedule takes several steps for each, an update has its last one.
+    double at(int64_t iteration, int64_t scheduleStepsPerUpdate = 1) const;
 
 private:
     Schedule schedule_;

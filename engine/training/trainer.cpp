@@ -45,8 +45,9 @@ StepScalars Trainer::stepScalars(int64_t step, int64_t ahead) const {
     LossScaler scaler = scaler_;
     for (int64_t i = 0; i < ahead; ++i) scaler.update(true);
     const int64_t iteration = (goodSteps_ + ahead) / batchesPerUpdate();
+    const bool countsBatches = rulesOf(runner().policies().framework).updates.schedulesCountBatches;
     return {.lossScale = scaler.scale(),
-            .learningRate = rate_.at(iteration),
+            .learningRate = rate_.at(iteration, countsBatches ? batchesPerUpdate() : 1),
             .iteration = static_cast<double>(iteration),
             .step = static_cast<double>(step)};
 }

@@ -93,6 +93,8 @@ struct UpdateRules {
     bool normsOverflow = false;
     /// Whether training goes on when a sum of squared gradients overflows, if that only brings its weight to a stop.
     bool goesOnWithInfiniteSlots = false;
+    /// Whether, under gradient accumulation, a learning rate schedule moves on with each batch and not each update.
+    bool schedulesCountBatches = false;
     /// The back end, if any, on which Adam rounds its betas to the format of the model's first variable, for all the
     /// variables. A run does not copy that, and reports it.
     const char* adamFollowsFirstVariableOn = nullptr;

@@ -80,6 +80,7 @@ const FrameworkRules& kerasRules() {
                     .clampsVariance = false,
                     .normsOverflow = true,
                     .goesOnWithInfiniteSlots = true,
+                    .schedulesCountBatches = true,
                     .adamFollowsFirstVariableOn = "PyTorch",
                     .nadamStallsUnderScalingOn = "JAX"},
         .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},

@@ -88,6 +88,21 @@ private Q_SLOTS:
         VERIFY_NEAR(weightOf(trainer, "out/kernel").at(0), -0.15, 1e-7);
     }
 
+    void scheduleUnderAccumulation() {
+        const ClassConfig decay{"ExponentialDecay",
+                                {{"initial_learning_rate", 1}, {"decay_steps", 1}, {"decay_rate", 0.5}}};
+        const ClassConfig optimizer{"SGD", {{"learning_rate", decay.asValue()}, {"gradient_accumulation_steps", 3}}};
+        // Keras 3.16 updates at the rates of its third and sixth batches.
+        for (const auto& [framework, moved] : {std::pair{Framework::Keras, 0x1p-2 + 0x1p-5}, {Framework::Ideal, 1.5}}) {
+            Variant variant;
+            variant.policies.framework = framework;
+            Trainer trainer(linearTask(optimizer), variant, LearningRate({.optimizer = optimizer}, 1), startingAt({0}),
+                            arena());
+            for (int step = 1; step <= 6; ++step) trainer.step(withGradient({1}), step);
+            VERIFY_NEAR(weightOf(trainer, "out/kernel").at(0), -moved, 1e-6);
+        }
+    }
+
     void batchnormOnSkip() {
         const Graph graph = chain({1}, {{"dense", "Dense", {{"units", 1}}}, {"norm", "BatchNormalization"}});
         Trainer trainer =

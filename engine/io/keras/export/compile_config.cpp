@@ -2,22 +2,24 @@
 
 #include "engine/io/keras/export/functional_config.h"
 #include "engine/io/keras/export/layer_config.h"
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/training/learning_rate.h"
 
 namespace mantissa {
 namespace {
 
-/// Writes a linear warm-up to a constant rate as a PolynomialDecay that rises.
+/// Writes a linear warm-up to a constant rate as a PolynomialDecay that rises. In Keras, that counts batches.
 void addWarmUp(const TrainingConfig& training, Config& settings, ConversionNotes& notes) {
     if (training.warmupSteps == 0) return;
     const Value rate = optimizerSettings(training.optimizer).value("learning_rate");
     if (!rate.isNumber()) {
         notes["Keras cannot put training.warmup_steps before a schedule, so the schedule begins at once."];
     } else if (training.warmupSteps > 1) {
+        const int64_t batches = training.warmupSteps * optimizerRule(training.optimizer).batchesPerUpdate;
         settings["learning_rate"] = ClassConfig{
             "PolynomialDecay",
-            {{"initial_learning_rate", rate.number() / static_cast<double>(training.warmupSteps)},
-             {"decay_steps", training.warmupSteps - 1},
+            {{"initial_learning_rate", rate.number() / static_cast<double>(batches)},
+             {"decay_steps", batches - 1},
              {"end_learning_rate",
               rate}}}.asValue();
     }
@@ -56,7 +58,8 @@ ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant&
              "compile the model again with the code from --code keras."];
     }
     if (rule.batchesPerUpdate == 1) settings.erase("gradient_accumulation_steps");
-    if (rule.batchesPerUpdate > 1 && settings.contains("learning_rate") && !settings["learning_rate"].isNumber())
+    if (rule.batchesPerUpdate > 1 && !optimizerSettings(training.optimizer).value("learning_rate").isNumber() &&
+        !rulesOf(variant.policies.framework).updates.schedulesCountBatches)
         notes["Under gradient accumulation, Keras's schedules count batches and not updates, so they run faster."];
     if (!training.rateChanges.empty())
         notes["Keras's optimizers have no training.rate_changes. Use a LearningRateScheduler callback."];

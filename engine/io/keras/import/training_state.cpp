@@ -10,13 +10,6 @@
 namespace mantissa {
 namespace {
 
-/// Returns whether the optimizer has both a learning rate schedule and gradient accumulation.
-bool schedulesAccumulatedBatches(const ClassConfig& optimizer) {
-    const Value settings = optimizer.config;
-    return JsonCursor(settings)["gradient_accumulation_steps"] &&
-           JsonCursor(settings)["learning_rate"].value().is<Config>();
-}
-
 /// Sets the batch size to the one that an input's batch_shape fixes, if any does.
 void useDeclaredBatchSize(Project& project) {
     for (const Layer& layer : project.graph.layers) {
@@ -60,11 +53,6 @@ void readTraining(const KerasFile& saved, const LoweredModel& lowered, Project& 
     if (!lowered.carried.empty()) training.shuffle = false;
     readCompileConfig(JsonCursor(saved.compiled, "compile_config"), project.graph, lowered.scalesByDefault, training,
                       project.variants.front().lossScale);
-    if (schedulesAccumulatedBatches(training.optimizer)) {
-        project.notes.emplace_back(
-            "Its schedule counts updates here, where Keras counts the batches that they accumulate. "
-            "To keep its pace, divide the schedule's steps by gradient_accumulation_steps.");
-    }
     if (!training.losses.empty()) return;
     training.losses = proposeLosses(project.graph, lowered);
     project.notes.push_back(describeProposal(training.losses));
