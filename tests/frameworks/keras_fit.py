@@ -197,9 +197,13 @@ def fit_in_each(
     return results
 
 
-def set_start(model: keras.Model, head: list[np.ndarray], rate: float) -> None:
+def set_start(model: keras.Model, head: list[np.ndarray], rate: float, schedule: str = "constant") -> None:
     model.layers[-1].set_weights([each.copy() for each in head])
-    inner_optimizer(model).learning_rate = rate
+    optimizer = inner_optimizer(model)
+    optimizer.learning_rate = rate
+    if schedule == "cosine":
+        optimizer.learning_rate = keras.optimizers.schedules.CosineDecay(rate, STEPS)
+        model.make_train_function(force=True)
 
 
 def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random: np.random.Generator) -> Problem:
@@ -244,7 +248,7 @@ def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random:
     return max(problems, key=lambda problem: problem.gain)
 
 
-def record(seed: int, path: Path) -> KerasLosses | PassedOver:
+def record(seed: int, schedule: str, path: Path) -> KerasLosses | PassedOver:
     """Saves the model at `path` as it is before training, and its data beside it. Raises whatever Keras raises."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -264,15 +268,15 @@ def record(seed: int, path: Path) -> KerasLosses | PassedOver:
         policy = keras.config.dtype_policy()
         twin = float32_twin(drawn.model)
         problem = learnable_problem(drawn, twin, tuning, random)
-        set_start(twin, problem.head, problem.rate)
+        set_start(twin, problem.head, problem.rate, schedule)
         wide = fit_in_each(orders, twin, twin, problem, drawn.targets.kind)
         keras.config.set_dtype_policy(policy)
-        set_start(drawn.model, problem.head, problem.rate)
+        set_start(drawn.model, problem.head, problem.rate, schedule)
         drawn.model.save(path)
         under_policy = fit_in_each(orders, drawn.model, twin, problem, drawn.targets.kind)
     parts: dict[str, Any] = {f"{name}_train": array[:TRAINING_ROWS] for name, array in problem.arrays.items()}
     parts |= {f"{name}_val": array[TRAINING_ROWS:] for name, array in problem.arrays.items()}
     np.savez(path.with_suffix(".npz"), **parts)
     targets = f"y ~ {drawn.targets.scale:.0e}" if drawn.targets.kind == "reals" else drawn.targets.kind
-    description = f"{drawn.description}; {targets} from {problem.teacher}, at a rate of {problem.rate:.0e}"
+    description = f"{drawn.description}; {targets} from {problem.teacher}, at a {schedule} rate of {problem.rate:.0e}"
     return KerasLosses(description, list(map(Pair, under_policy, wide)), problem.constant)

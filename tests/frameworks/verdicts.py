@@ -58,12 +58,12 @@ def shown(loss: object) -> str:
     return f"{loss:.5g}" if isinstance(loss, float) else str(loss)
 
 
-def record(seed: int, folder: Path) -> KerasLosses | PassedOver:
+def record(seed: int, schedule: str, folder: Path) -> KerasLosses | PassedOver:
     os.environ["KERAS_BACKEND"] = "jax"
     import keras_fit  # It takes seconds, and a recorded draw does without it.
 
     try:
-        return keras_fit.record(seed, folder / f"{seed}.keras")
+        return keras_fit.record(seed, schedule, folder / f"{seed}.keras")
     except Exception as raised:  # JAX lacks some kernels in some formats, and some draws have no valid shape.
         return PassedOver("Keras itself raises an error", repr(raised))
 
@@ -77,7 +77,7 @@ def keras_results(options: argparse.Namespace, folder: Path) -> Iterator[tuple[i
         if not path.exists():
             if options.no_keras:
                 return
-            save(record(seed, folder), path)
+            save(record(seed, options.schedule, folder), path)
         yield seed, (result := load(path))
         if (left := left - isinstance(result, KerasLosses)) == 0:
             return
@@ -130,6 +130,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=20, help="not counting those that are passed over")
     parser.add_argument("--seed", type=int, default=0, help="of the first draw")
+    parser.add_argument("--schedule", choices=["cosine", "constant"], default="cosine", help="of the learning rate")
     parser.add_argument("--keep", type=Path, help="a folder that keeps Keras's results, for later runs to reuse")
     parser.add_argument("--mantissa", type=Path, default=ROOT / "build/bin/mantissa")
     parser.add_argument("--verbose", action="store_true", help="print each wrong or inconclusive verdict")
@@ -142,7 +143,7 @@ def main() -> int:
 
     cases, passed_over = [], Counter[str]()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.keep or Path(scratch)
+        folder = (options.keep or Path(scratch)) / options.schedule
         for seed, result in keras_results(options, folder):
             if isinstance(result, PassedOver):
                 passed_over[result.reason] += 1
