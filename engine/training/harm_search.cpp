@@ -7,6 +7,7 @@
 
 #include "engine/diagnostics/silent_harm.h"
 #include "engine/diagnostics/stalled_state.h"
+#include "engine/diagnostics/verdict/statistics.h"
 
 namespace mantissa {
 namespace {
@@ -16,8 +17,8 @@ namespace {
 std::optional<Cause> findSpoiltAverages(LiveRun& run, Trainer& twin) {
     Runner& runner = run.trainer->runner();
     const Scores scores = run.evidence.snapshot().scores.value_or(Scores{});
-    if (!runner.task().optimizer.averaging.isOn || run.hasRestoredBest || !scores.trainingGap ||
-        !(scores.loss - scores.twinLoss.value_or(NAN) > 2 * *scores.trainingGap))
+    if (!runner.task().optimizer.averaging.isOn || run.hasRestoredBest || scores.gaps.training.empty() ||
+        !(scores.loss - scores.twinLoss.value_or(NAN) > 2 * meanOf(scores.gaps.training)))
         return std::nullopt;
     std::optional<Cause> worst;
     for (const auto& [layer, divergence] : run.divergence.byLayer(runner, twin.runner())) {

@@ -28,11 +28,16 @@ struct AnswerDivergence {
 
 /// Standard deviations of a run's gap to its twin that chance would give, each estimated in its own way from one run.
 struct GapNoise {
-    double overSteps = 0;   // From how the gap in the training loss wanders late in the run.
-    double overRows = 0;    // From how the gap differs between validation batches.
-    double overEpochs = 0;  // From how it differs between the last validations.
-    double nudged = 0;      // The gap of the nudged twin, if that trained to the end.
+    double overSteps = 0;  // From how the gap in the training loss wanders late in the run.
+    double overRows = 0;   // From how the gap differs between validation batches.
+    double nudged = 0;     // The gap of the nudged twin, if that trained to the end.
     double ofAccuracy = 0;
+};
+
+/// How much worse than its twin a run was in the second half of its steps, in order of time.
+struct LateGaps {
+    std::vector<double> training{};          // The mean gap in the training loss, over each of four stretches.
+    std::vector<double> loss{}, accuracy{};  // At the last few validations.
 };
 
 /// One output's own loss, without its weight and the regularizers, either of which can hide its harm in the total.
@@ -51,9 +56,8 @@ struct Scores {
     std::optional<double> accuracy{}, twinAccuracy{};
     /// Those of the best constant prediction.
     std::optional<double> trivialLoss{}, trivialAccuracy{};
-    /// These are empty unless the twin was trained beside the run. The first is the mean gap in the training loss over
-    /// the second half of the steps.
-    std::optional<double> trainingGap{};
+    /// These are empty unless the twin was trained beside the run.
+    LateGaps gaps{};
     std::optional<GapNoise> noise{};
     std::vector<OutputScores> outputs{};  // Empty if the total is one output's loss and no more.
 };

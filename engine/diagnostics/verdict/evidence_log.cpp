@@ -20,20 +20,6 @@ double shrunkToLast(double gap, double twinLoss, double lastTwinLoss) {
     return std::abs(twinLoss) > std::abs(lastTwinLoss) ? gap * std::abs(lastTwinLoss / twinLoss) : gap;
 }
 
-/// Returns the deviation of at least three values from a straight line. Harm that builds up steadily is not noise.
-double deviationFromLine(std::span<const double> values) {
-    if (values.size() < 3) return standardDeviationOf(values);
-    const double mean = meanOf(values), middle = static_cast<double>(values.size() - 1) / 2;
-    double product = 0, squares = 0, total = 0;
-    for (double position = -middle; const double value : values) {
-        product += position * (value - mean);
-        squares += position * position;
-        total += (value - mean) * (value - mean);
-        ++position;
-    }
-    return std::sqrt(std::max(0.0, total - product * product / squares) / static_cast<double>(values.size() - 2));
-}
-
 std::span<const EvidenceLog::Block> lastQuarter(std::span<const EvidenceLog::Block> blocks) {
     constexpr size_t kFewestBlocks = 6;
     return blocks.last(std::min(blocks.size(), std::max(kFewestBlocks, blocks.size() / 4)));
@@ -54,15 +40,23 @@ std::vector<double> gapsIn(std::span<const EvidenceLog::Block> late) {
     return gaps;
 }
 
-double noiseOverEpochs(std::span<const Scores> recent) {
+LateGaps lateGapsIn(std::span<const EvidenceLog::Block> blocks, std::span<const Scores> recent) {
+    constexpr size_t kStretches = 4;
+    LateGaps gaps;
+    if (blocks.size() >= kMaxBlocks / 4) {
+        const std::vector<double> all = gapsIn(blocks.last(blocks.size() / 2));
+        const auto startOf = [&](size_t stretch) { return all.data() + stretch * all.size() / kStretches; };
+        for (size_t i = 0; i < kStretches; ++i) gaps.training.push_back(meanOf({startOf(i), startOf(i + 1)}));
+    }
     const Scores& last = recent.back();
-    std::vector<double> gaps;
     for (const Scores& scores : recent) {
         const double twin = scores.twinLoss.value_or(NAN);
         const double gap = shrunkToLast(scores.loss - twin, twin, last.twinLoss.value_or(0));
-        if (2 * scores.step > last.step && std::isfinite(gap)) gaps.push_back(gap);
+        if (2 * scores.step <= last.step || !std::isfinite(gap)) continue;
+        gaps.loss.push_back(gap);
+        if (scores.accuracy && scores.twinAccuracy) gaps.accuracy.push_back(*scores.twinAccuracy - *scores.accuracy);
     }
-    return gaps.size() < 3 ? 0 : deviationFromLine(gaps);
+    return gaps;
 }
 
 bool haveSameKindAndLayer(const EventRecord& a, const EventRecord& b) {
@@ -147,9 +141,9 @@ Evidence EvidenceLog::snapshot() const {
         evidence.twinProgressSinceBest = best.twinLoss.value_or(0) - scores.twinLoss.value_or(0);
         evidence.twinFailed |= !std::isfinite(scores.twinLoss.value_or(0));
         if (scores.noise) {
-            if (whole.size() >= kMaxBlocks / 4) scores.trainingGap = meanOf(gapsIn(whole.last(whole.size() / 2)));
+            scores.gaps = lateGapsIn(whole, recentScores);
+            // Harm that builds up steadily is not noise.
             scores.noise->overSteps = deviationFromLine(gapsIn(lastQuarter(whole)));
-            scores.noise->overEpochs = noiseOverEpochs(recentScores);
         }
     }
     if (kStepsPerHarmlessSkip * scaleProbingSkips > evidence.steps) {

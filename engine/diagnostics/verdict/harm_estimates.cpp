@@ -10,25 +10,36 @@ namespace {
 /// GapNoise is itself a rough estimate, worth about a sample with this many degrees of freedom.
 constexpr int kNoiseDegreesOfFreedom = 4;
 
-/// What one run, without any other seed, says of its policy's harm.
-struct SingleEstimate {
-    double harm, standardError;
-};
+/// The training loss is seen at every step, so its gap is the steadier. But it is of other rows, and blind to harm in
+/// inference alone. So the two are weighted by their precision, and it counts for less as they disagree.
+Estimate poolGaps(const Estimate& validation, const Estimate& training, double noiseOverRows) {
+    constexpr double kConsistent = 2.5;  // In standard errors.
+    const double disagreement = training.value - validation.value, ofValidation = std::pow(validation.standardError, 2);
+    const double ofTraining = std::max(std::pow(std::hypot(training.standardError, noiseOverRows / 2), 2),
+                                       std::pow(disagreement / kConsistent, 2) - ofValidation);
+    if (ofValidation == 0) return validation;
+    const double weight = ofValidation / (ofValidation + ofTraining), shift = weight * disagreement;
+    return {validation.value + shift, std::hypot(std::sqrt(weight * ofTraining), shift / 3)};
+}
 
-// The constants here were chosen so that the intervals of single runs cover the mean of many seeds as often as they
-// claim. `bench/verdict_coverage.py` measures that.
-SingleEstimate estimateLossHarm(double gap, const Scores& scores, const GapNoise& noise) {
-    constexpr double kConsistent = 5, kNoiseLeft = 0.55;
-    const double deviation = std::max({std::hypot(noise.overSteps, noise.overRows), noise.overEpochs, noise.nudged});
-    // The last validation is one moment of a gap that wanders, and the training loss has its mean over many. But that
-    // is blind to harm in inference alone, so it is used only where the two agree.
-    const double disagreement = std::abs(gap - scores.trainingGap.value_or(NAN));
-    if (!(disagreement <= kConsistent * deviation)) return {gap, deviation};
-    return {std::midpoint(gap, scores.trainingGap.value_or(gap)), std::hypot(kNoiseLeft * deviation, disagreement / 4)};
+// These two say what one run, without any other seed, shows of its policy's harm. Their constants, and those above,
+// make its interval cover the mean of many seeds as often as it claims. `bench/verdict_coverage.py` measures that.
+Estimate estimateLossHarm(double gap, const LateGaps& gaps, const GapNoise& noise) {
+    const double deviation = std::max(std::hypot(noise.overSteps, noise.overRows), noise.nudged);
+    Estimate harm = gaps.loss.empty() ? Estimate{gap, deviation} : estimateEndOf(gaps.loss, deviation);
+    if (!gaps.training.empty()) harm = poolGaps(harm, estimateEndOf(gaps.training), noise.overRows);
+    // A run and its twin may also settle in different places, and no mean over their steps evens that out.
+    return {harm.value, std::max(std::hypot(harm.standardError, harm.value / 4), noise.nudged / 2)};
+}
+
+Estimate estimateAccuracyHarm(double gap, const LateGaps& gaps, const GapNoise& noise) {
+    if (gaps.accuracy.size() < 3) return {gap, noise.ofAccuracy};
+    const Estimate harm = estimateEndOf(gaps.accuracy);
+    return {harm.value, std::hypot(harm.standardError, noise.ofAccuracy / 2)};
 }
 
 /// `singles` has an estimate from each run that can give one.
-std::optional<Interval> intervalOfHarm(const std::vector<double>& harms, const std::vector<SingleEstimate>& singles) {
+std::optional<Interval> intervalOfHarm(const std::vector<double>& harms, const std::vector<Estimate>& singles) {
     constexpr double kLuck = 1.5;
     const double spread = standardDeviationOf(harms);
     if (harms.size() >= kSeedsForSpread && spread > 0) return intervalOfMean(harms);
@@ -36,8 +47,8 @@ std::optional<Interval> intervalOfHarm(const std::vector<double>& harms, const s
         return spread > 0 || (harms.front() == 0 && harms.size() > 1) ? std::optional(intervalOfMean(harms))
                                                                       : std::nullopt;
     double mean = 0, error = 0;
-    for (const SingleEstimate& single : singles) {
-        mean += single.harm / static_cast<double>(singles.size());
+    for (const Estimate& single : singles) {
+        mean += single.value / static_cast<double>(singles.size());
         error += single.standardError / static_cast<double>(singles.size());
     }
     // Seeds that all give the same result, as when nothing is random, count as one.
@@ -61,7 +72,7 @@ void pairWorstOutput(std::span<const Evidence> runs, Verdict& verdict) {
     const auto excessOf = [](const PairedFigure& figure) { return (figure.own - figure.twin) / figure.allowed; };
     for (const OutputScores& first : outputsOf(runs.front())) {
         std::vector<double> own, twin, harms;
-        std::vector<SingleEstimate> singles;
+        std::vector<Estimate> singles;
         for (const Evidence& run : runs) {
             for (const OutputScores& scores : outputsOf(run)) {
                 if (scores.output != first.output) continue;
@@ -79,12 +90,12 @@ void pairWorstOutput(std::span<const Evidence> runs, Verdict& verdict) {
 
 std::optional<PairedFigure> pairLosses(std::span<const Evidence> runs, double tolerance) {
     std::vector<double> own, twin, harms;
-    std::vector<SingleEstimate> singles;
+    std::vector<Estimate> singles;
     double trivial = 0;
     for (const Evidence& run : runs) {
         if (!run.scores || !run.scores->twinLoss || !std::isfinite(run.scores->loss - *run.scores->twinLoss)) return {};
         harms.push_back(own.emplace_back(run.scores->loss) - twin.emplace_back(*run.scores->twinLoss));
-        if (run.scores->noise) singles.push_back(estimateLossHarm(harms.back(), *run.scores, *run.scores->noise));
+        if (run.scores->noise) singles.push_back(estimateLossHarm(harms.back(), run.scores->gaps, *run.scores->noise));
         trivial += run.scores->trivialLoss.value_or(0) / static_cast<double>(runs.size());
     }
     return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, singles),
@@ -93,11 +104,12 @@ std::optional<PairedFigure> pairLosses(std::span<const Evidence> runs, double to
 
 std::optional<PairedFigure> pairAccuracies(std::span<const Evidence> runs, double tolerance) {
     std::vector<double> own, twin, harms;
-    std::vector<SingleEstimate> singles;
+    std::vector<Estimate> singles;
     for (const Evidence& run : runs) {
         if (!run.scores || !run.scores->accuracy || !run.scores->twinAccuracy) return {};
         harms.push_back(twin.emplace_back(*run.scores->twinAccuracy) - own.emplace_back(*run.scores->accuracy));
-        if (run.scores->noise) singles.push_back({harms.back(), run.scores->noise->ofAccuracy});
+        if (run.scores->noise)
+            singles.push_back(estimateAccuracyHarm(harms.back(), run.scores->gaps, *run.scores->noise));
     }
     return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, singles), tolerance};
 }

@@ -1,5 +1,6 @@
 #include "engine/diagnostics/verdict/statistics.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -19,6 +20,25 @@ double studentTCentralProbability(double angle, int degreesOfFreedom) {
     return odd ? 2 / std::numbers::pi * (angle + std::sin(angle) * sum) : std::sin(angle) * sum;
 }
 
+/// The least-squares line through values at equal spacing.
+struct Line {
+    explicit Line(std::span<const double> values)
+        : mean(meanOf(values)), halfLength(static_cast<double>(values.size() - 1) / 2) {
+        double product = 0, total = 0;
+        for (double position = -halfLength; const double value : values) {
+            product += position * (value - mean);
+            squares += position * position;
+            total += (value - mean) * (value - mean);
+            ++position;
+        }
+        slope = product / squares;
+        deviation = std::sqrt(std::max(0.0, total - product * slope) / static_cast<double>(values.size() - 2));
+    }
+
+    double mean, halfLength, slope = 0, deviation = 0;
+    double squares = 0;  // Of the positions, from their middle.
+};
+
 }  // namespace
 
 double meanOf(std::span<const double> values) {
@@ -34,6 +54,21 @@ double standardDeviationOf(std::span<const double> values) {
     double squares = 0;
     for (const double value : values) squares += (value - mean) * (value - mean);
     return std::sqrt(squares / static_cast<double>(values.size() - 1));
+}
+
+double deviationFromLine(std::span<const double> values) {
+    return values.size() < 3 ? standardDeviationOf(values) : Line(values).deviation;
+}
+
+Estimate estimateEndOf(std::span<const double> series, double deviation) {
+    if (series.size() < 3) return {series.back(), deviation};
+    const Line line(series);
+    const double variance = std::pow(std::max(deviation, line.deviation), 2), ofSlope = variance / line.squares;
+    // The slope is shrunk as by James and Stein, to nothing if it is within two standard errors of that.
+    const double trend = line.slope * line.slope > 4 * ofSlope ? 1 - 4 * ofSlope / (line.slope * line.slope) : 0;
+    return {
+        line.mean + trend * line.slope * line.halfLength,
+        std::sqrt(variance / static_cast<double>(series.size()) + trend * ofSlope * line.halfLength * line.halfLength)};
 }
 
 double studentTCriticalValue(double probability, int degreesOfFreedom) {

@@ -65,8 +65,8 @@ bool wasCutOff(const Evidence& run) {
 /// the little progress that there was would be harmed if it were longer.
 bool mayFallFurtherBehind(const Evidence& run) {
     constexpr double kMissedProgress = 0.25;
-    if (!run.isComplete || !run.scores || !run.scores->trainingGap) return true;
-    return *run.scores->trainingGap > kMissedProgress * std::abs(run.twinProgress);
+    if (!run.isComplete || !run.scores || run.scores->gaps.training.empty()) return true;
+    return meanOf(run.scores->gaps.training) > kMissedProgress * std::abs(run.twinProgress);
 }
 
 /// Whether float32 beats a trivial predictor by enough that a run which learnt nothing would not pass.

@@ -35,11 +35,12 @@ void listEvidenceMembers(T& item, const Each& each) {
     } else if constexpr (kIsOneOf<T, Scores>) {
         each({"step", "held_out", "loss", "twin_loss", "accuracy", "twin_accuracy"}, item.step, item.isHeldOut,
              item.loss, item.twinLoss, item.accuracy, item.twinAccuracy);
-        each({"trivial_loss", "trivial_accuracy", "training_gap", "noise", "outputs"}, item.trivialLoss,
-             item.trivialAccuracy, item.trainingGap, item.noise, item.outputs);
+        each({"trivial_loss", "trivial_accuracy", "gaps", "noise", "outputs"}, item.trivialLoss, item.trivialAccuracy,
+             item.gaps, item.noise, item.outputs);
     } else if constexpr (kIsOneOf<T, GapNoise>) {
-        each({"steps", "rows", "epochs", "nudged", "accuracy"}, item.overSteps, item.overRows, item.overEpochs,
-             item.nudged, item.ofAccuracy);
+        each({"steps", "rows", "nudged", "accuracy"}, item.overSteps, item.overRows, item.nudged, item.ofAccuracy);
+    } else if constexpr (kIsOneOf<T, LateGaps>) {
+        each({"training", "loss", "accuracy"}, item.training, item.loss, item.accuracy);
     } else if constexpr (kIsOneOf<T, AnswerDivergence>) {
         each({"answers", "not_finite", "agreement", "kl", "clear_changes", "probability_moved", "relative_error"},
              item.answers, item.notFinite, item.agreement, item.kl, item.clearChanges, item.probabilityMoved,

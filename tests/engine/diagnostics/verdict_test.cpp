@@ -23,7 +23,7 @@ Evidence runWith(double loss, double twinLoss = 0.5, double accuracy = 0.8, doub
             .isComplete = true,
             .hasTwin = true,
             .twinProgress = 1,
-            .scores = Scores{1000, true, loss, twinLoss, accuracy, twinAccuracy, 2.3, 0.1, std::nullopt,
+            .scores = Scores{1000, true, loss, twinLoss, accuracy, twinAccuracy, 2.3, 0.1, LateGaps{},
                              GapNoise{.overSteps = 0.001, .ofAccuracy = 0.002}}};
 }
 
@@ -36,6 +36,11 @@ Evidence withFinding(Evidence run, FindingKind kind, const char* layer, double v
     run.findings.push_back(EventRecord::about({layer, StepPass::Forward, "", {kind, "", value, kFloat16}},
                                               EventType::Finding, run.steps,
                                               fmt::format("Something is in {}.", layer)));
+    return run;
+}
+
+Evidence withGaps(Evidence run, const LateGaps& gaps) {
+    if (run.scores) run.scores->gaps = gaps;
     return run;
 }
 
@@ -94,9 +99,34 @@ private Q_SLOTS:
     }
 
     void anEqualTrainingLossDoesNotExcuseTheValidation() {
-        Evidence run = runWith(3);
-        if (run.scores) run.scores->trainingGap = 0;
-        QCOMPARE(judge(run).safety, Safety::Unsafe);
+        const LateGaps none{.training = {0, 0, 0, 0}};
+        QCOMPARE(judge(withGaps(runWith(3), none)).safety, Safety::Unsafe);
+        // However noisy the validation is, a gap beyond the tolerance is never safe.
+        for (const double deviation : {0.001, 0.01, 0.1, 1.0})
+            QVERIFY(judge(withGaps(withNoise(runWith(0.511), deviation), none)).safety != Safety::Safe);
+    }
+
+    void aSeriesEndsAtItsMeanUnlessItHasAClearTrend() {
+        const Estimate noisy = estimateEndOf(std::array{1.0, -1.0, 3.0, -1.0, 3.0}, 5);
+        VERIFY_NEAR(noisy.value, 1, 1e-12);
+        VERIFY_NEAR(noisy.standardError, 5 / std::sqrt(5), 1e-12);
+        VERIFY_NEAR(estimateEndOf(std::array{1.0, 2.0, 3.0, 4.0}).value, 4, 1e-12);
+        QCOMPARE(estimateEndOf(std::array{2.0, 2.0, 2.0}).standardError, 0.0);
+        QCOMPARE(estimateEndOf(std::array{9.0, 2.0}, 1).value, 2.0);
+    }
+
+    void theLateStepsSettleWhatTheLastValidationCannot() {
+        const Evidence healthy = withNoise(runWith(0.503), 0.01), harmed = withNoise(runWith(0.53), 0.015);
+        QCOMPARE(judge(healthy).reason, Verdict::Reason::Chance);
+        QCOMPARE(judge(withGaps(healthy, {.training = {0.001, -0.001, 0, 0.001}})).safety, Safety::Safe);
+        QCOMPARE(judge(harmed).reason, Verdict::Reason::Chance);
+        QCOMPARE(judge(withGaps(harmed, {.training = {0.03, 0.028, 0.033, 0.029}})).safety, Safety::Unsafe);
+    }
+
+    void aGapThatGrowsOrClosesIsJudgedWhereItEnds() {
+        const std::vector growing{-0.008, -0.004, 0.0, 0.004, 0.008}, closing{0.08, 0.06, 0.04, 0.02, 0.0};
+        QCOMPARE(judge(withGaps(runWith(0.508), {.loss = growing})).safety, Safety::Inconclusive);
+        QCOMPARE(judge(withGaps(runWith(0.5), {.loss = closing})).safety, Safety::Safe);
     }
 
     void nearZeroTheToleranceIsOfATrivialPredictorsLoss() {
@@ -127,8 +157,8 @@ private Q_SLOTS:
 
     void aRunThatShowsNoHarmSettlesSomeFindingsAndNotOthers() {
         using enum FindingKind;
-        Evidence stalling = withFinding(runWith(0.5), LostUpdates, "dense");
-        if (stalling.scores) stalling.scores->trainingGap = 0.003;
+        Evidence stalling =
+            withGaps(withFinding(runWith(0.5), LostUpdates, "dense"), {.training = std::vector(4, 0.003)});
         QCOMPARE(judge(stalling).safety, Safety::Safe);
         stalling.twinProgress = 0.005;
         QCOMPARE(judge(stalling).reason, Verdict::Reason::OpenFinding);

@@ -96,8 +96,8 @@ private Q_SLOTS:
         for (const auto& [framework, moved] : {std::pair{Framework::Keras, 0x1p-2 + 0x1p-5}, {Framework::Ideal, 1.5}}) {
             Variant variant;
             variant.policies.framework = framework;
-            Trainer trainer(linearTask(optimizer), variant, LearningRate({.optimizer = optimizer}, 1), startingAt({0}),
-                            arena());
+            Trainer trainer(linearTask(optimizerRule(optimizer)), variant, LearningRate({.optimizer = optimizer}, 1),
+                            startingAt({0}), arena());
             for (int step = 1; step <= 6; ++step) trainer.step(withGradient({1}), step);
             VERIFY_NEAR(weightOf(trainer, "out/kernel").at(0), -moved, 1e-6);
         }
