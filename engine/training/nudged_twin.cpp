@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "engine/diagnostics/verdict/evidence.h"
 #include "engine/numerics/random.h"
 
 namespace mantissa {
@@ -16,8 +17,6 @@ int64_t countNudgedSteps(const TrainingConfig& training, int64_t totalSteps, con
 }
 
 Weights nudgeWeights(Weights weights, const std::vector<Variable>& variables, uint64_t seed) {
-    // A nudge of one float32 ulp ends in the same drift, but takes hundreds of steps to grow to where rounding begins.
-    constexpr float kNudge = 0x1p-10F;
     for (const Variable& variable : variables) {
         if (!variable.trainable) continue;
         Array& array = weights.at(variable.name);

@@ -26,6 +26,10 @@ struct AnswerDivergence {
     std::optional<double> relativeError{};
 };
 
+/// How far off the nudged twin's weights start, as a fraction of each. One float32 ulp ends in the same drift, but
+/// takes hundreds of steps to grow to where rounding begins.
+inline constexpr float kNudge = 0x1p-10F;
+
 /// Standard deviations of a run's gap to its twin that chance would give, each estimated in its own way from one run.
 struct GapNoise {
     double overSteps = 0;  // From how the gap in the training loss wanders late in the run.

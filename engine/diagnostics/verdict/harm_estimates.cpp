@@ -7,6 +7,9 @@
 namespace mantissa {
 namespace {
 
+// The constants in this file make the interval of a single run cover the mean of many seeds as often as it claims.
+// `bench/verdict_coverage.py` measures that.
+
 /// GapNoise is itself a rough estimate, worth about a sample with this many degrees of freedom.
 constexpr int kNoiseDegreesOfFreedom = 4;
 
@@ -22,14 +25,28 @@ Estimate poolGaps(const Estimate& validation, const Estimate& training, double n
     return {validation.value + shift, std::hypot(std::sqrt(weight * ofTraining), shift / 3)};
 }
 
-// These two say what one run, without any other seed, shows of its policy's harm. Their constants, and those above,
-// make its interval cover the mean of many seeds as often as it claims. `bench/verdict_coverage.py` measures that.
-Estimate estimateLossHarm(double gap, const LateGaps& gaps, const GapNoise& noise) {
+/// Whether float32 makes a nudge grow, and by enough to account for the run's divergence.
+bool isChaotic(const Evidence& run) {
+    constexpr double kLeastGrowth = 1.5, kMostDrifts = 20;
+    return run.drift && run.drift->nudged > kLeastGrowth * kNudge &&
+           run.drift->divergence < kMostDrifts * run.drift->nudged;
+}
+
+/// A run and its twin may settle in different places, which no mean over their steps evens out. So this much of their
+/// gap may belong to the seed, as a standard error. Under chaos it is all in doubt, unless it is over about 14%.
+double errorOfSeed(double harm, double twinLoss, bool isChaotic) {
+    constexpr double kLargestUnderChaos = 0.05;
+    return std::max(std::abs(harm) / 4,
+                    isChaotic ? std::min(std::abs(harm) / 2, kLargestUnderChaos * std::abs(twinLoss)) : 0);
+}
+
+Estimate estimateLossHarm(double gap, const Scores& scores, const GapNoise& noise, bool isChaotic) {
+    const LateGaps& gaps = scores.gaps;
     const double deviation = std::max(std::hypot(noise.overSteps, noise.overRows), noise.nudged);
     Estimate harm = gaps.loss.empty() ? Estimate{gap, deviation} : estimateEndOf(gaps.loss, deviation);
     if (!gaps.training.empty()) harm = poolGaps(harm, estimateEndOf(gaps.training), noise.overRows);
-    // A run and its twin may also settle in different places, and no mean over their steps evens that out.
-    return {harm.value, std::max(std::hypot(harm.standardError, harm.value / 4), noise.nudged / 2)};
+    const double ofSeed = errorOfSeed(harm.value, scores.twinLoss.value_or(0), isChaotic);
+    return {harm.value, std::max(std::hypot(harm.standardError, ofSeed), noise.nudged / 2)};
 }
 
 Estimate estimateAccuracyHarm(double gap, const LateGaps& gaps, const GapNoise& noise) {
@@ -95,7 +112,8 @@ std::optional<PairedFigure> pairLosses(std::span<const Evidence> runs, double to
     for (const Evidence& run : runs) {
         if (!run.scores || !run.scores->twinLoss || !std::isfinite(run.scores->loss - *run.scores->twinLoss)) return {};
         harms.push_back(own.emplace_back(run.scores->loss) - twin.emplace_back(*run.scores->twinLoss));
-        if (run.scores->noise) singles.push_back(estimateLossHarm(harms.back(), run.scores->gaps, *run.scores->noise));
+        if (run.scores->noise)
+            singles.push_back(estimateLossHarm(harms.back(), *run.scores, *run.scores->noise, isChaotic(run)));
         trivial += run.scores->trivialLoss.value_or(0) / static_cast<double>(runs.size());
     }
     return PairedFigure{meanOf(own), meanOf(twin), intervalOfHarm(harms, singles),

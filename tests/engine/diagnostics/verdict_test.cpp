@@ -123,6 +123,19 @@ private Q_SLOTS:
         QCOMPARE(judge(withGaps(harmed, {.training = {0.03, 0.028, 0.033, 0.029}})).safety, Safety::Unsafe);
     }
 
+    void aModestGapNeedsMoreSeedsWhereANudgeWouldGiveOneToo() {
+        const auto judgeWith = [](double loss, double divergence, double drift) {
+            Evidence run = runWith(loss);
+            run.drift = {100, divergence, drift};
+            return judge(run).safety;
+        };
+        QCOMPARE(judgeWith(0.53, 0.05, 0.05), Safety::Inconclusive);
+        QCOMPARE(judgeWith(0.53, 0.05, kNudge), Safety::Unsafe);
+        QCOMPARE(judgeWith(0.53, 2, 0.05), Safety::Unsafe);
+        QCOMPARE(judgeWith(0.58, 0.05, 0.05), Safety::Unsafe);
+        QCOMPARE(judgeWith(0.501, 0.05, 0.05), Safety::Safe);
+    }
+
     void aGapThatGrowsOrClosesIsJudgedWhereItEnds() {
         const std::vector growing{-0.008, -0.004, 0.0, 0.004, 0.008}, closing{0.08, 0.06, 0.04, 0.02, 0.0};
         QCOMPARE(judge(withGaps(runWith(0.508), {.loss = growing})).safety, Safety::Inconclusive);
