@@ -27,6 +27,9 @@ constexpr auto kTexts = std::to_array<FindingText>({
     {FindingKind::NotANumber, "Not a number",
      "An operation had no answer, as with 0 / 0, the root of a negative number or an id outside a "
      "table. No scale can cure it."},
+    {FindingKind::ScaleOverflow, "The loss scale overflowed",
+     "No gradient overflowed to hold it down. Half of infinity is infinity, so Keras skips every step from "
+     "then on. Turn loss scaling off, or let the scale grow less often."},
     {FindingKind::BadData, "Bad data", "No scale and no format can cure it. Correct that row, or leave it out."},
     {FindingKind::BadWeights, "Bad weights",
      "No scale can cure it. Load other weights, keep them in float32, or draw fresh ones."},
@@ -56,8 +59,8 @@ constexpr auto kTexts = std::to_array<FindingText>({
      "widen the layer."},
     {FindingKind::LowHeadroom, "Little headroom",
      "Nothing overflowed, but another seed or another row may. Try more seeds, or widen the layer."},
-    {FindingKind::SlotUnderflow, "Squared gradients underflow",
-     "The update is then divided by little but epsilon. That may never strike, or ruin the run in one "
+    {FindingKind::SlotUnderflow, "The update's divisor underflows",
+     "The update is then divided by little but epsilon, or by 0. That may never strike, or ruin the run in one "
      "step. Use a mixed policy, or a much larger epsilon."},
     {FindingKind::MergedInputs, "Distinct inputs merge",
      "The model cannot tell apart what the cast has made equal. Give ids an integer dtype, centre other "
@@ -119,6 +122,7 @@ std::string adviceOn(const Finding& finding) {
 std::string remedyFor(const Finding& finding, const std::string& layer) {
     using enum FindingKind;
     if (finding.kind == BadData) return "Correct that row, or leave it out.";
+    if (finding.kind == ScaleOverflow) return "Turn loss scaling off, or let the scale grow less often.";
     if (finding.kind == BackendFault && layer.empty()) return "Use another optimizer, or another back end.";
     if (finding.kind == FrequentSkips) return "Start the loss scale lower, or let it grow less often.";
     if (finding.kind == LostUpdates || finding.kind == SlotUnderflow || finding.kind == StalledState ||
@@ -136,10 +140,10 @@ std::string remedyFor(const Finding& finding, const std::string& layer) {
 int gravityRankOf(FindingKind kind) {
     using enum FindingKind;
     constexpr std::array kGravestFirst{
-        BadData,          ForwardOverflow, UpdateOverflow, NotANumber,     BackwardOverflow, BadWeights,
-        RuinedStatistics, MergedInputs,    Outlier,        SilentOverflow, ValueUnderflow,   GradientUnderflow,
-        SlotUnderflow,    LostUpdates,     StalledState,   SharedOffset,   FrequentSkips,    RoundingError,
-        OverflowAhead,    BackendFault,    LowHeadroom,    VanishingAhead, FallingScale};
+        BadData,           ScaleOverflow,    ForwardOverflow, UpdateOverflow, NotANumber,     BackwardOverflow,
+        BadWeights,        RuinedStatistics, MergedInputs,    Outlier,        SilentOverflow, ValueUnderflow,
+        GradientUnderflow, SlotUnderflow,    LostUpdates,     StalledState,   SharedOffset,   FrequentSkips,
+        RoundingError,     OverflowAhead,    BackendFault,    LowHeadroom,    VanishingAhead, FallingScale};
     return static_cast<int>(std::ranges::find(kGravestFirst, kind) - kGravestFirst.begin());
 }
 

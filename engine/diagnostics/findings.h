@@ -12,6 +12,7 @@ enum class FindingKind {
     BackwardOverflow,
     UpdateOverflow,
     NotANumber,
+    ScaleOverflow,
     BadData,
     BadWeights,
     // What goes wrong while every step is applied.
@@ -42,12 +43,13 @@ enum class FindingKind {
     PoisonedStatistics,
 };
 
-inline constexpr Names<FindingKind, 28> kFindingKinds{"kind of finding",
+inline constexpr Names<FindingKind, 29> kFindingKinds{"kind of finding",
                                                       {{{FindingKind::ScaleProbing, "scale-probing"},
                                                         {FindingKind::ForwardOverflow, "forward-overflow"},
                                                         {FindingKind::BackwardOverflow, "backward-overflow"},
                                                         {FindingKind::UpdateOverflow, "update-overflow"},
                                                         {FindingKind::NotANumber, "not-a-number"},
+                                                        {FindingKind::ScaleOverflow, "scale-overflow"},
                                                         {FindingKind::BadData, "bad-data"},
                                                         {FindingKind::BadWeights, "bad-weights"},
                                                         {FindingKind::SilentOverflow, "silent-overflow"},

@@ -13,6 +13,30 @@
 namespace mantissa {
 namespace {
 
+/// Whether some gradient is 0 in the first steps depends on the batches, so this can spare one run and ruin the next.
+std::optional<Cause> findZeroDivisor(const Runner& runner) {
+    const OptimizerRule& rule = runner.task().optimizer;
+    const bool isAdamax = rule.kind == OptimizerKind::Adamax;
+    if (!isAdamax && (optimizerSpec(rule.kind).secondMoment == nullptr || rule.kind == OptimizerKind::Adafactor))
+        return std::nullopt;
+    // Adamax multiplies epsilon by its bias correction, and Adagrad adds it to its accumulator.
+    const double factor = isAdamax ? 1 - rule.beta1 : 1,
+                 start = rule.kind == OptimizerKind::Adagrad ? rule.initialAccumulator : 0;
+    for (const Variable& variable : runner.variables()) {
+        const Format format = variable.type.format;
+        if (!variable.trainable ||
+            !updatesInOwnFormat(format, runner.layerPolicies().at(variable.layer), runner.policies()) ||
+            roundTo(start + factor * roundTo(rule.epsilon, format), format) > 0)
+            continue;
+        return Cause{variable.layer,
+                     StepPass::Update,
+                     fmt::format("the optimizer's epsilon is lost in {}, so a gradient of 0 in {} would give 0 / 0",
+                                 format.name(), variable.layer),
+                     {FindingKind::SlotUnderflow, "its slots", INFINITY, format}};
+    }
+    return std::nullopt;
+}
+
 std::optional<Cause> findSlotUnderflow(const Runner& runner) {
     constexpr double kNotableFactor = 10;
     const OptimizerRule& rule = runner.task().optimizer;
@@ -72,7 +96,7 @@ std::optional<Cause> findNadamFault(const Runner& runner) {
 std::vector<Cause> findOptimizerRisks(const Runner& runner) {
     std::vector<Cause> risks;
     for (const std::optional<Cause>& risk :
-         {findSlotUnderflow(runner), findAdamFault(runner), findNadamFault(runner)}) {
+         {findZeroDivisor(runner), findSlotUnderflow(runner), findAdamFault(runner), findNadamFault(runner)}) {
         if (risk) risks.push_back(*risk);
     }
     return risks;

@@ -12,6 +12,7 @@ const char* describe(StepOutcome outcome) {
         case StepOutcome::Applied: return "was applied";
         case StepOutcome::Skipped: return "skipped";
         case StepOutcome::SkippedAtFloor: return "ended the run, with the loss scale at its minimum";
+        case StepOutcome::SkippedAtInfinity: return "ended the run, as Keras would skip every step from here on";
         case StepOutcome::TooManySkips: return "ended the run, after too many skips in a row";
         case StepOutcome::UpdateOverflowed: return "ended the run, as its update is not finite at any loss scale";
         case StepOutcome::NotSkipped: return "ended the run, as Keras skips no step under a fixed loss scale";

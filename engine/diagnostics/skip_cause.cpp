@@ -136,6 +136,8 @@ std::optional<Cause> findNonFiniteWeight(const Runner& runner) {
 }
 
 Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars) {
+    if (std::isinf(scalars.lossScale))
+        return {"", StepPass::Backward, "the loss scale has grown past float32's range", {FindingKind::ScaleOverflow}};
     const Runner::Result watched = runner.run(Mode::Watch, batch, scalars);
     const Probe* const source = firstNonFinite(watched);
     if (source == nullptr) {

@@ -1,6 +1,7 @@
 #include "engine/numerics/loss_scaler.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/numerics/rounding.h"
 
@@ -25,7 +26,7 @@ void LossScaleSettings::validate() const {
 LossScaler::LossScaler(const LossScaleSettings& settings, bool scalesByDefault, const SkipRules& rules)
     : settings_(settings),
       scalesByDefault_(scalesByDefault),
-      skipsUnderFixedScale_(rules.skipsUnderFixedScale),
+      rules_(rules),
       state_{roundTo(settings.initial, kFloat32)} {
     settings_.validate();
     if (rules.boundsScale) return;
@@ -41,7 +42,8 @@ LossScaleMode LossScaler::mode() const {
 StepOutcome LossScaler::update(bool gradientsFinite) {
     const bool dynamic = mode() == LossScaleMode::Dynamic;
     const auto multiplied = [this](double factor) {
-        return roundTo(std::clamp(state_.scale * factor, settings_.minimum, settings_.maximum), kFloat32);
+        const double next = std::max(state_.scale * factor, settings_.minimum);
+        return roundTo(rules_.boundsScale ? std::min(next, settings_.maximum) : next, kFloat32);
     };
     if (gradientsFinite) {
         state_.consecutiveSkips = 0;
@@ -52,9 +54,10 @@ StepOutcome LossScaler::update(bool gradientsFinite) {
         return StepOutcome::Applied;
     }
     if (mode() == LossScaleMode::Off) return StepOutcome::NotFinite;
-    if (!dynamic && !skipsUnderFixedScale_) return StepOutcome::NotSkipped;
+    if (!dynamic && !rules_.skipsUnderFixedScale) return StepOutcome::NotSkipped;
     state_.goodSteps = 0;
     if (dynamic) {
+        if (std::isinf(state_.scale)) return StepOutcome::SkippedAtInfinity;
         if (state_.scale <= roundTo(settings_.minimum, kFloat32)) return StepOutcome::SkippedAtFloor;
         state_.scale = multiplied(settings_.backoffFactor);
     }

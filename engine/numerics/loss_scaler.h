@@ -35,7 +35,7 @@ struct LossScaleSettings {
 struct SkipRules {
     /// Whether it is skipped under a fixed loss scale too. Otherwise it ruins the weights.
     bool skipsUnderFixedScale = true;
-    /// Whether the settings' minimum and maximum hold. Otherwise only float32's range limits the scale.
+    /// Whether the settings' minimum and maximum hold. Otherwise the scale can grow to infinity, and stay there.
     bool boundsScale = true;
     /// Whether a skipped step still moves the moving statistics and the states of stateful layers. Those then never
     /// cause a skip themselves.
@@ -43,7 +43,16 @@ struct SkipRules {
 };
 
 /// What happened to one training step. Every outcome but the first two ends the run.
-enum class StepOutcome { Applied, Skipped, SkippedAtFloor, TooManySkips, NotFinite, NotSkipped, UpdateOverflowed };
+enum class StepOutcome {
+    Applied,
+    Skipped,
+    SkippedAtFloor,
+    SkippedAtInfinity,
+    TooManySkips,
+    NotFinite,
+    NotSkipped,
+    UpdateOverflowed
+};
 
 /// Static or dynamic loss scaling, like PyTorch's GradScaler and Keras's LossScaleOptimizer.
 class LossScaler {
@@ -75,7 +84,7 @@ public:
 private:
     LossScaleSettings settings_;
     bool scalesByDefault_;
-    bool skipsUnderFixedScale_;
+    SkipRules rules_;
     State state_;
 };
 

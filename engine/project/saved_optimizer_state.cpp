@@ -1,5 +1,6 @@
 #include "engine/project/saved_optimizer_state.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace mantissa {
@@ -50,9 +51,10 @@ std::vector<NamedArray> optimizerArrays(const Project& project) {
     const auto& [slots, iterations, scaler] = *project.optimizerState;
     const std::string prefix = fmt::format("{}{}/", kPrefix, project.training.optimizer.className);
     std::vector<NamedArray> arrays{{prefix + kIterations, {{}, std::vector{static_cast<double>(iterations)}}}};
-    if (scaler)
-        arrays.push_back(
-            {prefix + kLossScale, {{2}, std::vector{scaler->scale, static_cast<double>(scaler->goodSteps)}}});
+    if (scaler) {
+        const double scale = std::min<double>(scaler->scale, std::numeric_limits<float>::max());  // It may be infinite.
+        arrays.push_back({prefix + kLossScale, {{2}, std::vector{scale, static_cast<double>(scaler->goodSteps)}}});
+    }
     for (const auto& [name, array] : slots) arrays.push_back({prefix + name, array});
     return arrays;
 }

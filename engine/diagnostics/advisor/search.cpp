@@ -171,14 +171,15 @@ const Candidate& RemedySearch::evaluate(const Remedies& remedies) {
 bool RemedySearch::addGeneralRemedy(Remedies& remedies, const Candidate& last) const {
     if (!trials_.trains()) return false;
     const LossScaler scaler(request_.variant.lossScale, model_.scalesByDefault);
-    const auto isOfSkips = [](const EventRecord& event) {
-        return event.finding && event.finding->kind == FindingKind::FrequentSkips;
+    const auto isOfScale = [&](const EventRecord& event) {
+        const FindingKind kind = event.finding.value_or(Finding{}).kind;
+        return kind == FindingKind::ScaleOverflow ||
+               (kind == FindingKind::FrequentSkips && last.verdict.reason != Verdict::Reason::NotFinite);
     };
     const auto adds = [](bool& remedy, bool applies) { return applies && !std::exchange(remedy, true); };
     if (adds(remedies.dynamicScale, hasNarrowRange(model_.policies) && scaler.mode() != LossScaleMode::Dynamic))
         return true;
-    if (!remedies.settledScale && last.verdict.reason != Verdict::Reason::NotFinite &&
-        std::ranges::any_of(last.verdict.findings, isOfSkips)) {
+    if (!remedies.settledScale && std::ranges::any_of(last.verdict.findings, isOfScale)) {
         remedies.settledScale = std::max(last.lowestLossScale, LossScaleSettings{}.minimum);
         return true;
     }

@@ -116,6 +116,16 @@ private Q_SLOTS:
         VERIFY_RUNS("train half.mantissa --steps 0 --save half.keras");
     }
 
+    void theModelOfARunWhoseScaleOverflowedOpens() {
+        folder_->write("t.csv", animalTable(32, 1, {"ant", "bee"}));
+        QCOMPARE(run("train --data t.csv --policy mixed_bfloat16 --steps 200 --loss-scale dynamic "
+                     "--set variants.0.loss_scale.growth_interval=1"),
+                 1);
+        QVERIFY(std::isinf(stored(1).steps.back().lossScale));
+        VERIFY_RUNS("export 1 --out stuck.mantissa");
+        VERIFY_RUNS("train stuck.mantissa --loss-scale off --steps 1");
+    }
+
     void aFixKeepsItsScaleAndTheChangesStillToCome() {
         folder_->write("h.csv", priceTable());
         QCOMPARE(run("train --data h.csv --policy mixed_float16 --steps 150 --at 120:learning-rate=0.00001 "

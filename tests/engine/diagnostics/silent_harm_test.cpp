@@ -164,6 +164,21 @@ private Q_SLOTS:
         VERIFY_CONTAINS(verdictAfterTraining(problem).message.c_str(), "on the JAX back end Nadam");
     }
 
+    void anEpsilonThatIsLostStaysOpen() {
+        // One batch has no gradient of exactly 0, but another seed's may.
+        const auto isFound = [](const char* optimizer, double epsilon) {
+            ToyProblem problem = healthyRegression("float16");
+            problem.project.training.optimizer = {optimizer, {{"epsilon", epsilon}}};
+            problem.project.training.steps = 1;
+            return std::ranges::any_of(verdictAfterTraining(problem).findings, [](const EventRecord& event) {
+                return event.message.find("would give 0 / 0") != std::string::npos;
+            });
+        };
+        QVERIFY(isFound("Adamax", 1e-7) && !isFound("Adamax", 1e-6));
+        QVERIFY(isFound("RMSprop", 1e-8) && !isFound("RMSprop", 1e-7));
+        QVERIFY(!isFound("Adagrad", 1e-8));
+    }
+
     void findingTheBestConstantIsNotLearning() {
         // The inputs say nothing, and a focal loss's best constant is not the classes' frequency.
         std::vector<double> flags = valuesOf(randomArray({1024, 1}, 7));

@@ -76,6 +76,18 @@ private Q_SLOTS:
         QCOMPARE(rising.scaler().scale(), 0x1p64);
     }
 
+    void scaleOverflowsInKeras() {
+        Variant variant{"", {}, {LossScaleMode::Dynamic, 0x1p15, 1}};
+        variant.policies.framework = Framework::Keras;
+        Trainer trainer(linearTask(kSgd), variant, LearningRate(1), startingAt({0}), arena());
+        for (int step = 1; step <= 113; ++step)
+            QCOMPARE(trainer.step(withGradient({0.25}), step).outcome, StepOutcome::Applied);
+        const StepResult stuck = trainer.step(withGradient({0.25}), 114);
+        QCOMPARE(stuck.outcome, StepOutcome::SkippedAtInfinity);
+        QCOMPARE(stuck.cause.value_or(Cause{}).finding.kind, FindingKind::ScaleOverflow);
+        QCOMPARE(kernelOf(trainer), std::vector{-113 * 0.25});
+    }
+
     void scheduleOnSkip() {
         const ClassConfig decay{"ExponentialDecay",
                                 {{"initial_learning_rate", 0.1}, {"decay_steps", 1}, {"decay_rate", 0.5}}};
