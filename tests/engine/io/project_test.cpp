@@ -186,7 +186,7 @@ private Q_SLOTS:
                         "layer 'head': its dtype is a QuantizedDTypePolicy");
     }
 
-    void aKerasOptimizersStaticScaleIsFixedAndItsAccumulatedScheduleIsNoted() {
+    void aKerasOptimizersStaticScaleIsFixedAndItsAccumulatedScheduleIsKept() {
         const Project scaled = openModel(kerasWith("\"loss_scale_factor\": null", "\"loss_scale_factor\": 64"));
         QCOMPARE(scaled.variants[0].lossScale, (LossScaleSettings{LossScaleMode::Fixed, 64}));
         QCOMPARE(optimizerRule(scaled.training.optimizer).kind, OptimizerKind::Adam);
@@ -194,7 +194,10 @@ private Q_SLOTS:
             return entry == "config.json" ? replaced(bytes, "accumulation_steps\": null", "accumulation_steps\": 4")
                                           : bytes;
         });
-        VERIFY_CONTAINS(QString::fromStdString(openModel(path).notes.at(0)), "schedule counts updates here");
+        const Project scheduled = openModel(path);
+        QCOMPARE(optimizerRule(scheduled.training.optimizer).batchesPerUpdate, 4);
+        QVERIFY(!optimizerSettings(scheduled.training.optimizer).value("learning_rate").isNumber());
+        QCOMPARE(scheduled.variants[0].policies.framework, Framework::Keras);  // Whose schedules count batches.
     }
 
     void aFloat8KerasModelWithoutItsScalesIsRefused() {
