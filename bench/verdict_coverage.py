@@ -19,7 +19,9 @@ def summaries(program: Path, model: Path, seeds: int, options: list[str]) -> lis
         store = ["--store", f"{folder}/runs.sqlite"]
         data = ["--data", str(model.with_suffix(".npz"))] if model.with_suffix(".npz").exists() else []
         sweep = [str(program), "sweep", str(model), *data, "--seeds", str(seeds), *options, *store]
-        subprocess.run(sweep, capture_output=True, check=False)  # A seed that fails gives status 1.
+        done = subprocess.run(sweep, capture_output=True, check=False)
+        if done.returncode != 1:  # That is the status when a seed fails to train.
+            done.check_returncode()
         listed = subprocess.run([str(program), "runs", "--json", *store], capture_output=True, check=True, text=True)
     return [json.loads(line) for line in listed.stdout.splitlines()]
 
