@@ -69,7 +69,7 @@ std::unique_ptr<Backend> makeBackend(const BackendChoice& choice) {
 
 Devices openDevices(const BackendChoice& choice, int64_t replicas, ProcessGroup* workers) {
     const auto count = static_cast<int>(replicas);
-    const bool wantsGpus = makeUncheckedBackend(choice)->info().name == kCuda;
+    const bool wantsGpus = count > 1 && makeUncheckedBackend(choice)->info().name == kCuda;
     const int gpus = wantsGpus && countCudaDevices() >= count ? count : 1;
     const int firstGpu = workers == nullptr ? 0 : static_cast<int>(workers->localRank()) * gpus;
     Devices devices{makeBackend({choice.name, choice.threads, firstGpu}), nullptr};

@@ -13,7 +13,8 @@
 namespace mantissa {
 namespace {
 
-/// Whether some gradient is 0 in the first steps depends on the batches, so this can spare one run and ruin the next.
+/// Finds a variable whose format rounds the optimizer's epsilon term to 0. A gradient of exactly 0 then gives a NaN
+/// update, which may happen on one seed and not on another.
 std::optional<Cause> findZeroDivisor(const Runner& runner) {
     const OptimizerRule& rule = runner.task().optimizer;
     const bool isAdamax = rule.kind == OptimizerKind::Adamax;

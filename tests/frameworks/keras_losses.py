@@ -42,8 +42,8 @@ class Pair:
         excess, size = self.policy.val_loss - self.float32.val_loss, abs(self.float32.val_loss)
         if not self.policy.finite or excess > max(0.15 * size, 0.01 * abs(constant)):
             return BAD
-        is_accurate = self.policy.accuracy >= self.float32.accuracy - 0.02 and self.policy.changed_answers <= 0.02
-        return HEALTHY if is_accurate and excess <= max(0.02 * size, 0.001 * abs(constant)) else BETWEEN
+        answers_hold = self.policy.accuracy >= self.float32.accuracy - 0.02 and self.policy.changed_answers <= 0.02
+        return HEALTHY if answers_hold and excess <= max(0.02 * size, 0.001 * abs(constant)) else BETWEEN
 
     def __str__(self) -> str:
         return f"{self.policy} against {self.float32}"

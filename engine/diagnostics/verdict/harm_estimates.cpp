@@ -13,31 +13,32 @@ namespace {
 /// GapNoise is itself a rough estimate, worth about a sample with this many degrees of freedom.
 constexpr int kNoiseDegreesOfFreedom = 4;
 
-/// The training loss is seen at every step, so its gap is the steadier. But it is of other rows, and blind to harm in
-/// inference alone. So the two are weighted by their precision, and it counts for less as they disagree.
+/// Returns the inverse-variance weighted mean of the two gaps. The training gap is less noisy, but misses harm that
+/// shows only in inference, so its variance is raised when it disagrees with the validation gap.
 Estimate poolGaps(const Estimate& validation, const Estimate& training, double noiseOverRows) {
     constexpr double kConsistent = 2.5;  // In standard errors.
-    const double disagreement = training.value - validation.value, ofValidation = std::pow(validation.standardError, 2);
-    const double ofTraining = std::max(std::pow(std::hypot(training.standardError, noiseOverRows / 2), 2),
-                                       std::pow(disagreement / kConsistent, 2) - ofValidation);
-    if (ofValidation == 0) return validation;
-    const double weight = ofValidation / (ofValidation + ofTraining), shift = weight * disagreement;
-    return {validation.value + shift, std::hypot(std::sqrt(weight * ofTraining), shift / 3)};
+    const double disagreement = training.value - validation.value,
+                 validationVariance = std::pow(validation.standardError, 2);
+    const double trainingVariance = std::max(std::pow(std::hypot(training.standardError, noiseOverRows / 2), 2),
+                                             std::pow(disagreement / kConsistent, 2) - validationVariance);
+    if (validationVariance == 0) return validation;
+    const double weight = validationVariance / (validationVariance + trainingVariance), shift = weight * disagreement;
+    return {validation.value + shift, std::hypot(std::sqrt(weight * trainingVariance), shift / 3)};
 }
 
 /// Whether float32 makes a nudge grow, and by enough to account for the run's divergence.
 bool isChaotic(const Evidence& run) {
-    constexpr double kLeastGrowth = 1.5, kMostDrifts = 20;
+    constexpr double kLeastGrowth = 1.5, kMaxDivergencePerDrift = 20;
     return run.drift && run.drift->nudged > kLeastGrowth * kNudge &&
-           run.drift->divergence < kMostDrifts * run.drift->nudged;
+           run.drift->divergence < kMaxDivergencePerDrift * run.drift->nudged;
 }
 
-/// A run and its twin may settle in different places, which no mean over their steps evens out. So this much of their
-/// gap may belong to the seed, as a standard error. Under chaos it is all in doubt, unless it is over about 14%.
-double errorOfSeed(double harm, double twinLoss, bool isChaotic) {
-    constexpr double kLargestUnderChaos = 0.05;
+/// A run and its twin may converge to different minima, and averaging over steps does not remove that. Returns the
+/// standard error that this adds. In chaotic training, it keeps zero within the interval of any gap under about 14%.
+double betweenSeedError(double harm, double twinLoss, bool isChaotic) {
+    constexpr double kMaxFractionOfLoss = 0.05;
     return std::max(std::abs(harm) / 4,
-                    isChaotic ? std::min(std::abs(harm) / 2, kLargestUnderChaos * std::abs(twinLoss)) : 0);
+                    isChaotic ? std::min(std::abs(harm) / 2, kMaxFractionOfLoss * std::abs(twinLoss)) : 0);
 }
 
 Estimate estimateLossHarm(double gap, const Scores& scores, const GapNoise& noise, bool isChaotic) {
@@ -45,8 +46,8 @@ Estimate estimateLossHarm(double gap, const Scores& scores, const GapNoise& nois
     const double deviation = std::max(std::hypot(noise.overSteps, noise.overRows), noise.nudged);
     Estimate harm = gaps.loss.empty() ? Estimate{gap, deviation} : estimateEndOf(gaps.loss, deviation);
     if (!gaps.training.empty()) harm = poolGaps(harm, estimateEndOf(gaps.training), noise.overRows);
-    const double ofSeed = errorOfSeed(harm.value, scores.twinLoss.value_or(0), isChaotic);
-    return {harm.value, std::max(std::hypot(harm.standardError, ofSeed), noise.nudged / 2)};
+    const double betweenSeeds = betweenSeedError(harm.value, scores.twinLoss.value_or(0), isChaotic);
+    return {harm.value, std::max(std::hypot(harm.standardError, betweenSeeds), noise.nudged / 2)};
 }
 
 Estimate estimateAccuracyHarm(double gap, const LateGaps& gaps, const GapNoise& noise) {

@@ -63,12 +63,13 @@ double deviationFromLine(std::span<const double> values) {
 Estimate estimateEndOf(std::span<const double> series, double deviation) {
     if (series.size() < 3) return {series.back(), deviation};
     const Line line(series);
-    const double variance = std::pow(std::max(deviation, line.deviation), 2), ofSlope = variance / line.squares;
-    // The slope is shrunk as by James and Stein, to nothing if it is within two standard errors of that.
-    const double trend = line.slope * line.slope > 4 * ofSlope ? 1 - 4 * ofSlope / (line.slope * line.slope) : 0;
-    return {
-        line.mean + trend * line.slope * line.halfLength,
-        std::sqrt(variance / static_cast<double>(series.size()) + trend * ofSlope * line.halfLength * line.halfLength)};
+    const double variance = std::pow(std::max(deviation, line.deviation), 2), slopeVariance = variance / line.squares;
+    // James-Stein shrinkage: a slope within two standard errors of zero is taken as zero.
+    const double shrinkage =
+        line.slope * line.slope > 4 * slopeVariance ? 1 - 4 * slopeVariance / (line.slope * line.slope) : 0;
+    return {line.mean + shrinkage * line.slope * line.halfLength,
+            std::sqrt(variance / static_cast<double>(series.size()) +
+                      shrinkage * slopeVariance * line.halfLength * line.halfLength)};
 }
 
 double studentTCriticalValue(double probability, int degreesOfFreedom) {
