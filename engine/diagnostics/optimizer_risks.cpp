@@ -16,18 +16,11 @@ namespace {
 /// Finds a variable whose format rounds the optimizer's epsilon term to 0. A gradient of exactly 0 then gives a NaN
 /// update, which may happen on one seed and not on another.
 std::optional<Cause> findZeroDivisor(const Runner& runner) {
-    const OptimizerRule& rule = runner.task().optimizer;
-    const bool isAdamax = rule.kind == OptimizerKind::Adamax;
-    if (!isAdamax && (optimizerSpec(rule.kind).secondMoment == nullptr || rule.kind == OptimizerKind::Adafactor))
-        return std::nullopt;
-    // Adamax multiplies epsilon by its bias correction, and Adagrad adds it to its accumulator.
-    const double factor = isAdamax ? 1 - rule.beta1 : 1,
-                 start = rule.kind == OptimizerKind::Adagrad ? rule.initialAccumulator : 0;
     for (const Variable& variable : runner.variables()) {
         const Format format = variable.type.format;
         if (!variable.trainable ||
             !updatesInOwnFormat(format, runner.layerPolicies().at(variable.layer), runner.policies()) ||
-            roundTo(start + factor * roundTo(rule.epsilon, format), format) > 0)
+            !losesEpsilon(runner.task().optimizer, format))
             continue;
         return Cause{variable.layer,
                      StepPass::Update,
@@ -93,6 +86,16 @@ std::optional<Cause> findNadamFault(const Runner& runner) {
 }
 
 }  // namespace
+
+bool losesEpsilon(const OptimizerRule& rule, Format format) {
+    const bool isAdamax = rule.kind == OptimizerKind::Adamax;
+    if (!isAdamax && (optimizerSpec(rule.kind).secondMoment == nullptr || rule.kind == OptimizerKind::Adafactor))
+        return false;
+    // Adamax multiplies epsilon by its bias correction, and Adagrad adds it to its accumulator.
+    const double factor = isAdamax ? 1 - rule.beta1 : 1,
+                 start = rule.kind == OptimizerKind::Adagrad ? rule.initialAccumulator : 0;
+    return roundTo(start + factor * roundTo(rule.epsilon, format), format) == 0;
+}
 
 std::vector<Cause> findOptimizerRisks(const Runner& runner) {
     std::vector<Cause> risks;

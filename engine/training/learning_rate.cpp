@@ -89,7 +89,7 @@ const std::vector<ScheduleClass>& scheduleClasses() {
     static const std::vector<ScheduleClass> classes = [] {
         const Field name{"name", Ignored},
             first = required({kInitial, Real, 0.001, "The rate at the first update.", 0});
-        const Field steps = required({"decay_steps", Real, 1000, "The updates that the decay is measured over.", 1});
+        const Field steps = required({"decay_steps", Real, 1000, "The steps that the decay is measured over.", 1});
         const Field floor{"alpha", Real, 0.0, "The lowest rate, as a share of the highest.", 0};
         const Fields decay{name,
                            first,
@@ -109,12 +109,12 @@ const std::vector<ScheduleClass>& scheduleClasses() {
               steps,
               floor,
               {"warmup_target", Real, nullptr, "A rate to climb to before the decay begins.", 0},
-              {"warmup_steps", Real, 0, "The updates that the climb takes.", 0}}},
+              {"warmup_steps", Real, 0, "The steps that the climb takes.", 0}}},
             {"CosineDecayRestarts",
              cosineWithRestarts,
              {name,
               first,
-              required({"first_decay_steps", Real, 1000, "The updates until the first restart.", 1}),
+              required({"first_decay_steps", Real, 1000, "The steps until the first restart.", 1}),
               {"t_mul", Real, 2.0, "Each period is this many times the one before.", 1},
               {"m_mul", Real, 1.0, "Each period starts at this share of the one before.", 0},
               floor}},

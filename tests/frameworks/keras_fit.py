@@ -20,6 +20,7 @@ from scipy.special import softmax  # type: ignore[import-untyped]
 from blocks import Choices, Tensor
 from draws import CLASSES, Draw, draw, random_weights
 from keras_losses import BATCH, ORDERS, STEPS, TRAINING_ROWS, VALIDATION_ROWS, KerasLosses, Pair, PassedOver, Training
+from row_order import mantissa_order
 
 Arrays = dict[str, np.ndarray]  # x, y and perhaps sample_weight: the training rows, and then the validation rows.
 NOISE = 0.2  # In a teacher's scores, as a share of their deviation.
@@ -261,10 +262,11 @@ def record(seed: int, schedule: str, path: Path) -> KerasLosses | PassedOver:
             if weight.name.startswith("lora_"):  # Both factors load from a file as zeros.
                 weight.assign(np.zeros(weight.shape, weight.dtype))
         random = np.random.default_rng([seed, 2])
-        epochs = range(STEPS * BATCH // TRAINING_ROWS)
+        epochs = STEPS * BATCH // TRAINING_ROWS
         tuning, *orders = (
-            np.concatenate([random.permutation(TRAINING_ROWS) for _ in epochs]) for _ in range(1 + ORDERS)
+            np.concatenate([random.permutation(TRAINING_ROWS) for _ in range(epochs)]) for _ in range(1 + ORDERS)
         )
+        orders.append(np.array(mantissa_order(TRAINING_ROWS, epochs)))
         policy = keras.config.dtype_policy()
         twin = float32_twin(drawn.model)
         problem = learnable_problem(drawn, twin, tuning, random)

@@ -52,7 +52,7 @@ class Pair:
 @dataclass
 class KerasLosses:
     description: str
-    pairs: list[Pair]  # For several orders of the rows.
+    pairs: list[Pair]  # For several orders of the rows, of which the last is Mantissa's.
     constant: float  # The validation loss of the best constant prediction.
 
     @property

@@ -1,12 +1,13 @@
 """Holds the verdict of `mantissa train` to real Keras, on the differential test's draws with targets they can learn.
 
-Keras trains each draw under its policy and in float32, in three orders of the rows, and the results label it bad,
-healthy or between. The check passes if every draw gets a verdict, no bad draw is called safe, at most 2% of the healthy
-ones are called unsafe, and at least 80% of all are called one or the other.
+Keras trains each draw under its policy and in float32, in three orders of the rows and in Mantissa's, and the results
+label it bad, healthy or between. The check passes if every draw gets a verdict, no bad draw is called safe, at most 2% of
+the healthy ones are called unsafe, and at least 80% of all are called one or the other.
 """
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -42,6 +43,12 @@ class Case:
     @property
     def is_wrong(self) -> bool:
         return (self.keras.label, self.verdict) in (MISSED, FALSE_ALARM)
+
+    @property
+    def twin_matches_keras(self) -> bool:
+        """In Mantissa's order of the rows. Dropout and chaotic training keep some draws from it."""
+        twin = self.summary.get("twin_val_loss")
+        return isinstance(twin, float) and math.isclose(twin, self.keras.pairs[-1].float32.val_loss, rel_tol=1e-4)
 
     def __str__(self) -> str:
         keras, own = self.keras, self.summary
@@ -160,6 +167,7 @@ def main() -> int:
     decidable = [case for case in cases if case.keras.float32_learns or case.keras.label == BAD]
     definite = sum(case.is_definite for case in decidable)
     print(f"{len(decidable)} draws are bad or beat a constant in float32, and {definite} of them get a definite answer")
+    print(f"{sum(case.twin_matches_keras for case in cases)} float32 twins end within 0.01% of Keras's float32")
     for reason, count in passed_over.most_common():
         print(f"{count} passed over, as {reason}")
     return 0 if options.no_mantissa or passes(cases) else 1

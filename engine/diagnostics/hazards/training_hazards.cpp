@@ -3,6 +3,7 @@
 
 #include "engine/diagnostics/findings.h"
 #include "engine/diagnostics/hazards/hazard_finders.h"
+#include "engine/diagnostics/optimizer_risks.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/frameworks/framework_rules.h"
 #include "engine/model/initializers.h"
@@ -115,6 +116,12 @@ void findRoundedSettings(const HazardContext& context, const OptimizerRule& rule
             check(HazardKind::LostUpdates, "ema_momentum", 1, "Training then ends with the weights of its first step.");
         if (std::ranges::count(spec.fields, spec.epsilonKey, &Field::key) > 0)
             check(HazardKind::EpsilonUnderflow, spec.epsilonKey, 0, "A small gradient is then divided by 0.");
+        if (roundTo(rule.epsilon, entry.first) > 0 && losesEpsilon(rule, entry.first))
+            found.push_back(fixedByMasterWeights(
+                {HazardKind::EpsilonUnderflow, true, entry.second,
+                 fmt::format("{} computes in {}, the format of the variables of {}, where its epsilon times its bias "
+                             "correction rounds to 0. A gradient of 0 then gives NaN.",
+                             spec.className, entry.first.name(), shortList(entry.second))}));
     }
 }
 

@@ -43,9 +43,12 @@ double betweenSeedError(double harm, double twinLoss, bool isChaotic) {
 
 Estimate estimateLossHarm(double gap, const Scores& scores, const GapNoise& noise, bool isChaotic) {
     const LateGaps& gaps = scores.gaps;
-    const double deviation = std::max(std::hypot(noise.overSteps, noise.overRows), noise.nudged);
+    // Three validations show their own scatter, and the noise of steps and rows is then only a floor for it.
+    const double share = gaps.loss.size() < 3 ? 1 : 0.5;
+    const double deviation = std::max(share * std::hypot(noise.overSteps, noise.overRows), noise.nudged);
     Estimate harm = gaps.loss.empty() ? Estimate{gap, deviation} : estimateEndOf(gaps.loss, deviation);
-    if (!gaps.training.empty()) harm = poolGaps(harm, estimateEndOf(gaps.training), noise.overRows);
+    // A stretch's mean belongs to its middle, which is half a stretch before its end.
+    if (!gaps.training.empty()) harm = poolGaps(harm, estimateEndOf(gaps.training, 0, 0.5), noise.overRows);
     const double betweenSeeds = betweenSeedError(harm.value, scores.twinLoss.value_or(0), isChaotic);
     return {harm.value, std::max(std::hypot(harm.standardError, betweenSeeds), noise.nudged / 2)};
 }

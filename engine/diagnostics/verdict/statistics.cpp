@@ -60,16 +60,16 @@ double deviationFromLine(std::span<const double> values) {
     return values.size() < 3 ? standardDeviationOf(values) : Line(values).deviation;
 }
 
-Estimate estimateEndOf(std::span<const double> series, double deviation) {
+Estimate estimateEndOf(std::span<const double> series, double deviation, double overhang) {
     if (series.size() < 3) return {series.back(), deviation};
     const Line line(series);
     const double variance = std::pow(std::max(deviation, line.deviation), 2), slopeVariance = variance / line.squares;
     // James-Stein shrinkage: a slope within two standard errors of zero is taken as zero.
     const double shrinkage =
         line.slope * line.slope > 4 * slopeVariance ? 1 - 4 * slopeVariance / (line.slope * line.slope) : 0;
-    return {line.mean + shrinkage * line.slope * line.halfLength,
-            std::sqrt(variance / static_cast<double>(series.size()) +
-                      shrinkage * slopeVariance * line.halfLength * line.halfLength)};
+    const double toEnd = line.halfLength + overhang;
+    return {line.mean + shrinkage * line.slope * toEnd,
+            std::sqrt(variance / static_cast<double>(series.size()) + shrinkage * slopeVariance * toEnd * toEnd)};
 }
 
 double studentTCriticalValue(double probability, int degreesOfFreedom) {

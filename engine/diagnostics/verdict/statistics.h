@@ -16,8 +16,8 @@ struct Estimate {
 };
 
 /// Estimates where a noisy series ends: at its mean, unless it has a clear trend. The noise is at least `deviation`.
-/// Of fewer than three values, only the last counts.
-Estimate estimateEndOf(std::span<const double> series, double deviation = 0);
+/// Of fewer than three values, only the last counts. The end is `overhang` spacings after the last value.
+Estimate estimateEndOf(std::span<const double> series, double deviation = 0, double overhang = 0);
 
 /// Returns the two-sided critical value of Student's t distribution: the t for which P(|T| < t) is `probability`.
 double studentTCriticalValue(double probability, int degreesOfFreedom);

@@ -140,7 +140,7 @@ private:
         if (!figure || !figure->harm || !(figure->harm->estimate > figure->allowed) || !looksHarmed(verdict_))
             return false;
         const bool hasMechanism = std::ranges::any_of(verdict_.findings, [](const EventRecord& event) {
-            return gravityRankOf(kindOf(event)) < gravityRankOf(FindingKind::FrequentSkips);
+            return gravityRankOf(kindOf(event)) < gravityRankOf(FindingKind::RoundingError);
         });
         constexpr double kGrossTolerances = 50, kSmallerMargin = 1.5;
         const bool isGross =

@@ -162,6 +162,12 @@ private Q_SLOTS:
             s.data.inputs["x"] = {0, 257};
             s.variant.policies.global = kMixedBfloat16;
         });
+        add("epsilon-underflow", "times its bias correction rounds to 0", [](Scene& s) {
+            s.variant.policies.global = Policy::parse("float16");
+            s.variant.lossScale.mode = LossScaleMode::Dynamic;
+            s.training.optimizer.className = "Adamax";
+            s.training.optimizer.config["learning_rate"] = 0.01;
+        });
         add("weight-range", "b casts it to float16", [](Scene& s) {
             s.graph.layers[2].className = "Normalization";
             s.weights["b/variance"] = randomArray({8}, 1, 1e5, 2e5);

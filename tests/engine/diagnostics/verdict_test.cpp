@@ -111,6 +111,7 @@ private Q_SLOTS:
         VERIFY_NEAR(noisy.value, 1, 1e-12);
         VERIFY_NEAR(noisy.standardError, 5 / std::sqrt(5), 1e-12);
         VERIFY_NEAR(estimateEndOf(std::array{1.0, 2.0, 3.0, 4.0}).value, 4, 1e-12);
+        VERIFY_NEAR(estimateEndOf(std::array{1.0, 2.0, 3.0, 4.0}, 0, 0.5).value, 4.5, 1e-12);
         QCOMPARE(estimateEndOf(std::array{2.0, 2.0, 2.0}).standardError, 0.0);
         QCOMPARE(estimateEndOf(std::array{9.0, 2.0}, 1).value, 2.0);
     }
@@ -140,6 +141,9 @@ private Q_SLOTS:
         const std::vector growing{-0.008, -0.004, 0.0, 0.004, 0.008}, closing{0.08, 0.06, 0.04, 0.02, 0.0};
         QCOMPARE(judge(withGaps(runWith(0.508), {.loss = growing})).safety, Safety::Inconclusive);
         QCOMPARE(judge(withGaps(runWith(0.5), {.loss = closing})).safety, Safety::Safe);
+        // These stretches have the means of a gap that closes at the last step.
+        const LateGaps lagging{.training = {0.07, 0.05, 0.03, 0.01}, .loss = closing};
+        VERIFY_NEAR(lossHarmOf(judge(withGaps(withNoise(runWith(0.5), 0.004), lagging))).estimate, 0, 1e-4);
     }
 
     void nearZeroTheToleranceIsOfATrivialPredictorsLoss() {
