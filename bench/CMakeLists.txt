@@ -14,7 +14,7 @@ target_compile_definitions(step_time PRIVATE MANTISSA_HAS_CPU_BACKEND)
 add_executable(gemm_peak gemm_peak.cpp)
 target_link_libraries(gemm_peak PRIVATE mantissa_cpu)
 
-foreach(bench window_latency edit_latency preview_latency long_run)
+foreach(bench window_latency edit_latency large_model_latency preview_latency long_run)
     add_executable(${bench} ${bench}.cpp)
     target_link_libraries(${bench} PRIVATE mantissa_window Qt6::Test)
 endforeach()

@@ -50,21 +50,14 @@ void measure(MainWindow& window, const char* view, int repeats) {
         {"change a setting",
          [&] { change([](Project& p) { p.graph.findLayer("block25_conv")->config["filters"] = 24; }); }},
         {"change a policy", [&] { change([](Project& p) { p.variants[0].policies.set("block25_conv", Policy{}); }); }}};
-    const auto timed = [](const std::function<void()>& action) {
-        QElapsedTimer clock;
-        clock.start();
-        action();
-        for (int round = 0; round < 2; ++round) QApplication::processEvents();  // Layout, and then painting.
-        return static_cast<double>(clock.nsecsElapsed()) / 1e6;
-    };
     std::vector<double> undoTimes;
     for (const auto& [name, action] : actions) {
         std::vector<double> times;
         for (int i = 0; i < repeats; ++i) {
             editor.select({"block25_conv"});
             QTest::qWait(5);
-            times.push_back(timed(action));
-            undoTimes.push_back(timed([&] { window.document().history().undo(); }));
+            times.push_back(millisecondsToShow(action));
+            undoTimes.push_back(millisecondsToShow([&] { window.document().history().undo(); }));
         }
         reportTimes(view, name, times);
     }

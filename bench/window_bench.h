@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QApplication>
+#include <QElapsedTimer>
 #include <QSettings>
 #include <QTemporaryDir>
 #include <QTest>
@@ -26,6 +27,15 @@ inline void reportTimes(const char* phase, const char* action, std::vector<doubl
                            {"p99_ms", at(99)},
                            {"worst_ms", at(100)}})
               << '\n';
+}
+
+/// Returns how long the action takes until its effect has been painted.
+inline double millisecondsToShow(const std::function<void()>& action) {
+    QElapsedTimer clock;
+    clock.start();
+    action();
+    for (int round = 0; round < 2; ++round) QApplication::processEvents();  // Layout, and then painting.
+    return static_cast<double>(clock.nsecsElapsed()) / 1e6;
 }
 
 /// Calls `measure` on a window with temporary settings and a temporary store. Returns the exit status.

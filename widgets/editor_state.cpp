@@ -1,8 +1,10 @@
 #include "widgets/editor_state.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "engine/data/starter_model.h"
+#include "engine/runs/run_log.h"
 
 namespace mantissa {
 
@@ -16,6 +18,8 @@ void EditorState::resetForNewProject() {
     variant_ = 0;
     select({});
     setProbe({}, {});
+    palette_ = {};
+    marks_.clear();
     Q_EMIT projectReplaced();
 }
 
@@ -29,12 +33,34 @@ void EditorState::setAnalysis(std::shared_ptr<const ProjectAnalysis> analysis, b
     nodes_ = std::move(kept);
     if (selectionLost) wire_.reset();
     analysis_ = std::move(analysis);
+    layersInOrder_.clear();
+    palette_.setVariants(project().variants);
     if (dataSummary() != nullptr || (lastDataSummary_ && lastDataSummary_->spec.source() != project().data.source()))
         lastDataSummary_ = analysis_->data.dataSummary;
     readingData_ = readingData;
     variant_ = std::min(variant_, analysis_->variants.size() - 1);
     Q_EMIT analysisChanged();
     if (selectionLost) Q_EMIT selectionChanged();
+}
+
+const std::vector<const Layer*>& EditorState::layersInOrder() const {
+    if (!layersInOrder_.empty()) return layersInOrder_;
+    const Graph& graph = project().graph;
+    std::unordered_map<std::string_view, size_t> firstCalls;
+    for (const size_t node : graph.topologicalOrder())
+        firstCalls.try_emplace(graph.nodes[node].layer, firstCalls.size());
+    std::vector<const Layer*> uncalled;
+    layersInOrder_.resize(firstCalls.size());
+    for (const Layer& layer : graph.layers) {
+        const auto call = firstCalls.find(layer.name);
+        (call == firstCalls.end() ? uncalled.emplace_back() : layersInOrder_[call->second]) = &layer;
+    }
+    std::ranges::copy(uncalled, std::back_inserter(layersInOrder_));
+    return layersInOrder_;
+}
+
+bool EditorState::isOfThisProject(const RunInfo& run) const {
+    return QString::fromStdString(run.title) == titleOf(project());
 }
 
 void EditorState::showVariant(size_t index) {
@@ -85,6 +111,7 @@ void EditorState::selectLayers(const std::vector<std::string>& layers) {
         if (wanted.contains(node.layer)) nodes.insert(node.name);
     }
     select(nodes);
+    Q_EMIT revealRequested();
 }
 
 void EditorState::setDryRunEnabled(bool on) {
@@ -105,6 +132,12 @@ void EditorState::setProbe(std::optional<ProbeRecord> probe, const QString& capt
 void EditorState::setColorMeasure(const Measure* measure) {
     colorMeasure_ = measure;
     Q_EMIT probeChanged();
+}
+
+void EditorState::setMarks(LayerMarks marks) {
+    if (marks == marks_) return;
+    marks_ = std::move(marks);
+    Q_EMIT marksChanged();
 }
 
 }  // namespace mantissa

@@ -5,9 +5,13 @@
 #include "engine/diagnostics/probes/probe_record.h"
 #include "engine/project/editing/graph_editor.h"
 #include "engine/project/editing/project_analysis.h"
+#include "widgets/layer_mark.h"
 #include "widgets/project_edit.h"
+#include "widgets/train/series_style.h"
 
 namespace mantissa {
+
+struct RunInfo;
 
 /// The result of running one batch through the model, as the Model page's Try button does after each edit.
 struct DryRun {
@@ -32,6 +36,11 @@ public:
     /// As above, but it keeps its value while the same source is read again, so that views of it do not flicker.
     const std::shared_ptr<const DataSummary>& lastDataSummary() const { return lastDataSummary_; }
     bool isReadingData() const { return readingData_; }
+    /// Returns the layers in the order in which they run. The pointers last until the next analysis.
+    const std::vector<const Layer*>& layersInOrder() const;
+    /// Goes by the project's title.
+    bool isOfThisProject(const RunInfo& run) const;
+    const VariantPalette& palette() const { return palette_; }
     /// Forgets the selection, the shown variant and the probe. Call it before setting another project's analysis.
     void resetForNewProject();
     void setAnalysis(std::shared_ptr<const ProjectAnalysis> analysis, bool readingData);
@@ -52,6 +61,7 @@ public:
     /// Returns the layers that the selected nodes call, in the graph's order.
     std::vector<std::string> selectedLayers() const;
     void select(const NodeNames& nodes, const std::optional<Wire>& wire = {});
+    /// Selects their nodes, and has the graph unfold and show the first.
     void selectLayers(const std::vector<std::string>& layers);
 
     /// Whether a dry run of one batch follows each edit.
@@ -68,11 +78,17 @@ public:
     const Measure* colorMeasure() const { return probe_ ? colorMeasure_ : nullptr; }
     void setColorMeasure(const Measure* measure);
 
+    const LayerMarks& marks() const { return marks_; }
+    void setMarks(LayerMarks marks);
+
 Q_SIGNALS:
     void projectReplaced();
     /// Emitted after each edit, and when another variant is shown.
     void analysisChanged();
     void selectionChanged();
+    /// Emitted by selectLayers(), even if they were selected already.
+    void revealRequested();
+    void marksChanged();
     void dryRunEnabledChanged(bool on);
     void dryRunChanged();
     /// Emitted when the probe changes, or the measure that colours the graph.
@@ -85,6 +101,9 @@ Q_SIGNALS:
 private:
     std::shared_ptr<const ProjectAnalysis> analysis_;
     std::shared_ptr<const DataSummary> lastDataSummary_;
+    mutable std::vector<const Layer*> layersInOrder_;  // Filled when it is first asked for.
+    VariantPalette palette_;
+    LayerMarks marks_;
     bool readingData_ = false;
     size_t variant_ = 0;
     NodeNames nodes_;

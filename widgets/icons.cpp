@@ -8,9 +8,6 @@
 namespace mantissa {
 namespace {
 
-/// Icons are drawn in a square of this many units.
-constexpr double kIconUnits = 24;
-
 /// Draws the logo: the exponent and mantissa bits of float32, bfloat16 and float16, as bars.
 void drawLogo(QPainter& painter) {
     painter.setPen(Qt::NoPen);
@@ -74,6 +71,9 @@ void drawGlyph(QPainter& painter, Glyph glyph, const QColor& color) {
         case Glyph::Decode:
             shape({{3.5, 4.5}, {20.5, 4.5}, {20.5, 16.5}, {11, 16.5}, {7, 20.5}, {7, 16.5}, {3.5, 16.5}});
             return painter.drawLines(QList<QLineF>{{7.5, 8.7, 16.5, 8.7}, {7.5, 12.3, 13, 12.3}});
+        case Glyph::Predict:
+            for (const double radius : {8.5, 4.5, 0.6}) painter.drawEllipse(QPointF(12, 12), radius, radius);
+            return;
         case Glyph::Compare:
             painter.drawRoundedRect(QRectF(4, 10, 6, 10), 1.5, 1.5);
             return painter.drawRoundedRect(QRectF(14, 4, 6, 16), 1.5, 1.5);
@@ -92,20 +92,18 @@ void drawGlyph(QPainter& painter, Glyph glyph, const QColor& color) {
     }
 }
 
-class GlyphEngine final : public QIconEngine {
+class PaintingEngine final : public QIconEngine {
 public:
-    explicit GlyphEngine(Glyph glyph) : glyph_(glyph) {}
+    explicit PaintingEngine(IconPainting paint) : paint_(std::move(paint)) {}
 
-    QIconEngine* clone() const override { return new GlyphEngine(glyph_); }
+    QIconEngine* clone() const override { return new PaintingEngine(paint_); }
 
     void paint(QPainter* painter, const QRect& rect, QIcon::Mode mode, QIcon::State state) override {
-        const Theme& t = theme();
-        const QColor enabled = glyph_ == Glyph::Run ? t.onAccent : state == QIcon::On ? t.accent : t.faint;
         painter->save();
         painter->setRenderHint(QPainter::Antialiasing);
         painter->translate(rect.topLeft());
         painter->scale(rect.width() / kIconUnits, rect.height() / kIconUnits);
-        drawGlyph(*painter, glyph_, mode == QIcon::Disabled ? t.twin : enabled);
+        paint_(*painter, mode, state);
         painter->restore();
     }
 
@@ -118,13 +116,21 @@ public:
     }
 
 private:
-    Glyph glyph_;
+    IconPainting paint_;
 };
 
 }  // namespace
 
+QIcon paintedIcon(IconPainting paint) {
+    return QIcon(new PaintingEngine(std::move(paint)));
+}
+
 QIcon icon(Glyph glyph) {
-    return QIcon(new GlyphEngine(glyph));
+    return paintedIcon([glyph](QPainter& painter, QIcon::Mode mode, QIcon::State state) {
+        const Theme& t = theme();
+        const QColor enabled = glyph == Glyph::Run ? t.onAccent : state == QIcon::On ? t.accent : t.faint;
+        drawGlyph(painter, glyph, mode == QIcon::Disabled ? t.twin : enabled);
+    });
 }
 
 void GlyphLabel::setGlyph(Glyph glyph) {

@@ -2,6 +2,7 @@
 
 #include <QIcon>
 #include <QWidget>
+#include <functional>
 
 namespace mantissa {
 
@@ -16,6 +17,7 @@ enum class Glyph {
     Data,
     Train,
     Decode,
+    Predict,
     Compare,
     Advise,
     Numbers,
@@ -25,6 +27,12 @@ enum class Glyph {
     Warning,
     Note
 };
+
+/// Icons are drawn in a square of this many units.
+inline constexpr double kIconUnits = 24;
+
+using IconPainting = std::function<void(QPainter&, QIcon::Mode, QIcon::State)>;
+QIcon paintedIcon(IconPainting paint);
 
 /// Returns a vector icon. It is painted on demand, so it is crisp at any scale and follows the theme.
 QIcon icon(Glyph glyph);

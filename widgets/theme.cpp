@@ -70,6 +70,8 @@ QString styleSheetOf(const Theme& t) {
                                       {"tint", t.tint},
                                       {"danger-tint", t.dangerTint},
                                       {"danger", t.danger},
+                                      {"warning", t.warning},
+                                      {"success", t.success},
                                       {"muted", t.twin}}) {
         sheet.replace(QString("@") + name, color.name());
     }
@@ -95,6 +97,7 @@ Theme makeTheme(bool dark) {
             .danger = pick(0xA8261B, 0xFF9C91),
             .dangerTint = pick(0xFCEBE9, 0x42231F),
             .warning = pick(0xB26A00, 0xF2C14E),
+            .success = pick(0x0B7040, 0x6FD69B),
             .twin = pick(0xB4BCC8, 0x5E6878)};
 }
 
@@ -109,6 +112,22 @@ QColor Theme::colorOf(Format format) const {
     if (format.bits() > 8) return QColor(dark ? 0xA99BF5 : 0x5B49B8);
     if (format.bits() > 4) return QColor(dark ? 0xE596C2 : 0xB04E88);
     return QColor(dark ? 0xCFA283 : 0x80502C);
+}
+
+QColor Theme::variantColor(int slot) const {
+    using Colors = std::array<QRgb, kVariantColors>;
+    constexpr Colors kOnLight{0x1466CC, 0xE07000, 0x3A1450, 0x3CC4A8, 0x861E3C, 0x7D8A00, 0xD870C0, 0x2F5D50},
+        kOnDark{0x5AABF8, 0xFFBD5E, 0x8447BF, 0x85FFF3, 0xD6598C, 0xA3B83A, 0xF3D9FF, 0x2E9E7A};
+    return {(dark ? kOnDark : kOnLight).at(slot % kVariantColors)};
+}
+
+QColor Theme::orderedColor(double position) const {
+    const QColor darkest = variantColor(2), middle = variantColor(0), lightest = variantColor(3);
+    return position < 0.5 ? blend(darkest, middle, 2 * position) : blend(middle, lightest, 2 * position - 1);
+}
+
+QColor textColorOn(const QColor& fill) {
+    return qGray(fill.rgb()) > 140 ? QColor(0x1B2330) : QColor(Qt::white);
 }
 
 const Theme& theme() {

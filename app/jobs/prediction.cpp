@@ -1,6 +1,8 @@
 #include "app/jobs/prediction.h"
 
+#include <QTemporaryDir>
 #include <cmath>
+#include <fstream>
 #include <numeric>
 
 #include "app/jobs/prediction_files.h"
@@ -113,7 +115,44 @@ private:
     Batch firstNonFiniteBatch_;
 };
 
+/// Writes the input into the folder as a data source of one row, and returns that source's path.
+Path writeAsData(const TrialInput& input, const Path& folder) {
+    if (const Path* const picture = std::get_if<Path>(&input)) {
+        std::filesystem::copy_file(*picture, folder / picture->filename());
+        return folder;
+    }
+    const auto quoted = [](const std::string& cell) {
+        return '"' + QString::fromStdString(cell).replace('"', R"("")").toStdString() + '"';
+    };
+    std::vector<std::string> headings, cells;
+    for (const auto& [column, cell] : std::get<0>(input)) {
+        headings.push_back(quoted(column));
+        cells.push_back(quoted(cell));
+    }
+    const Path table = folder / "row.csv";
+    std::ofstream(table) << joined(headings, ",") << '\n' << joined(cells, ",") << '\n';
+    return table;
+}
+
 }  // namespace
+
+std::string predictOne(Project project, const TrialInput& input, Backend& backend) {
+    const QTemporaryDir temporary;
+    if (!temporary.isValid()) refuse("no temporary folder can be made: {}.", temporary.errorString().toStdString());
+    const std::string folder = temporary.path().toStdString();
+    std::string answer;
+    const std::optional<std::string> error = whyRefused([&] {
+        setDataToPredict(project, {writeAsData(input, folder)});
+        const InferenceRows rows = openForInference(project);
+        const PredictionRequest request{project, {}};
+        PredictionReport report;
+        Predictor(request, rows, backend)
+            .run([&](const Value::List&, const auto& outputs) { answer = describeAnswer(project, outputs); }, report);
+    });
+    if (!error) return answer;
+    // The temporary file's name would mean nothing to the user.
+    refuse("{}", error->starts_with(folder) ? error->substr(error->find(": ") + 2) : *error);
+}
 
 void setDataToPredict(Project& project, const DataSpec& source) {
     project.openedFrom = project.inputFiles();

@@ -32,4 +32,11 @@ void setDataToPredict(Project& project, const DataSpec& source);
 /// Writes a prediction for every row of the project's data, a batch at a time. Throws InputError.
 PredictionReport predict(PredictionRequest request, Backend& backend);
 
+/// One input to try: a table's row as cells by column name, or a picture's file.
+using TrialInput = std::variant<std::map<std::string, std::string>, Path>;
+
+/// Returns the answer of the project's first variant in words. The input is read as predict() would read it. Throws
+/// InputError.
+std::string predictOne(Project project, const TrialInput& input, Backend& backend);
+
 }  // namespace mantissa

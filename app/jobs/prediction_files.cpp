@@ -7,6 +7,7 @@
 #include <deque>
 #include <numeric>
 
+#include "engine/diagnostics/findings.h"
 #include "engine/io/array_files.h"
 #include "engine/io/zip_archive.h"
 #include "engine/runs/exports/csv_cell.h"
@@ -114,17 +115,35 @@ public:
         const std::vector<double> probabilities = rowProbabilities(output, row);
         const bool isFinite =
             std::ranges::all_of(probabilities, [](double probability) { return std::isfinite(probability); });
-        const std::string name = classAt(width_ == 1 ? (probabilities[0] > (loss_.takesMargins() ? 0 : 0.5) ? 1 : 0)
-                                                     : std::ranges::max_element(probabilities) - probabilities.begin());
+        const std::string name = classAt(likeliestClass(probabilities));
         const bool isNegativeNumber =
             name.starts_with('-') && name.find_first_not_of("0123456789.", 1) == std::string::npos;
         cells.push_back(!isFinite ? "" : isNegativeNumber ? name : csvCell(name));
         for (const double probability : probabilities) cells.push_back(shortestDigits(static_cast<float>(probability)));
     }
 
+    std::string describeFirstRow(const Array& output) const {
+        constexpr int64_t kMaxValuesShown = 6;
+        const std::vector<double> values = rowProbabilities(output, 0);
+        if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) return "not finite";
+        if (isClassifier_) {
+            const int64_t chosen = likeliestClass(values);
+            const double probability = width_ > 1 ? values[chosen] : chosen == 1 ? values[0] : 1 - values[0];
+            return classAt(chosen) + (loss_.takesMargins() ? "" : " (" + describePercent(probability) + ')');
+        }
+        std::vector<std::string> parts(std::min(width_, kMaxValuesShown));
+        for (int64_t i = 0; i < std::ssize(parts); ++i) parts[i] = describeQuantity(output.at(i));
+        return joined(parts, "; ") + (width_ > kMaxValuesShown ? " …" : "");
+    }
+
     int64_t width() const { return width_; }
 
 private:
+    int64_t likeliestClass(const std::vector<double>& probabilities) const {
+        if (width_ == 1) return probabilities[0] > (loss_.takesMargins() ? 0 : 0.5) ? 1 : 0;
+        return std::ranges::max_element(probabilities) - probabilities.begin();
+    }
+
     std::string classAt(int64_t index) const {
         return index < std::ssize(classes_) ? classes_[index] : std::to_string(index);
     }
@@ -153,6 +172,15 @@ private:
 };
 
 }  // namespace
+
+std::string describeAnswer(const Project& project, const std::vector<NamedArray>& outputs) {
+    std::vector<std::string> parts;
+    parts.reserve(outputs.size());
+    for (const NamedArray& output : outputs)
+        parts.push_back((outputs.size() > 1 ? output.name + ": " : "") +
+                        OutputColumns(project, output).describeFirstRow(output.array));
+    return joined(parts, ". ");
+}
 
 void writePredictionArrays(const OutputFile& file, const PredictionLoop& predictAll) {
     std::deque<NpyStreamWriter> arrays;

@@ -20,4 +20,7 @@ void writePredictionArrays(const OutputFile& file, const PredictionLoop& predict
 void writePredictionTable(const OutputFile& file, const Project& project, const std::string& nameKind,
                           const PredictionLoop& predictAll);
 
+/// Returns the first row's answer in words: a class with its probability, or else the first few values.
+std::string describeAnswer(const Project& project, const std::vector<NamedArray>& outputs);
+
 }  // namespace mantissa

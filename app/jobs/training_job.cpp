@@ -35,17 +35,18 @@ std::string dataDigestIfNeeded(const TrainingRequest& request, TrainingJob::Reco
 
 Experiment::Setup makeExperimentSetup(const TrainingRequest& request, ReplicaGroup& group) {
     const Project& project = request.project;
-    return {project.graph,
-            *project.weights,
-            project.training,
-            project.variants,
-            request.twin,
-            request.stepsPerExecution,
-            request.probes && group.rank() == 0,
-            project.optimizerState.get(),
-            request.changes,
-            request.checkpoints,
-            &group};
+    return {.graph = project.graph,
+            .weights = *project.weights,
+            .training = project.training,
+            .variants = project.variants,
+            .twin = request.twin,
+            .stepsPerExecution = request.stepsPerExecution,
+            .probes = request.probes && group.rank() == 0,
+            .optimizerState = project.optimizerState.get(),
+            .changes = request.changes,
+            .checkpoints = request.checkpoints,
+            .group = &group,
+            .waitsItsTurn = request.waitsItsTurn};
 }
 
 }  // namespace

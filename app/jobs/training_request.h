@@ -47,6 +47,7 @@ struct TrainingRequest {
     std::optional<LaunchSettings> originalLaunch{};
     /// digestOfData() of the project's data, if the caller has just computed it. It saves reading the data again.
     std::optional<std::string> knownDataDigest{};
+    bool waitsItsTurn = true;  // See Experiment::Setup.
 };
 
 // Each of these throws InputError. Whatever `backend` leaves open is taken from the stored run.

@@ -25,12 +25,11 @@ const Theme& printTheme() {
     return light;
 }
 
-/// Runs of one format share its hue, and differ in shade and in the shape at their line's end.
+/// The seeds of one variant share its colour, and differ in the shape at their line's end.
 QColor colorOf(const std::vector<ReportedRun>& runs, size_t run) {
-    const auto formatOf = [](const ReportedRun& each) { return each.log().info.policy.global.displayFormat(); };
-    const auto earlier = std::ranges::count(std::span(runs).first(run), formatOf(runs[run]), formatOf) % 5;
-    const QColor base = printTheme().colorOf(formatOf(runs[run]));
-    return blend(base, earlier % 2 == 0 ? Qt::black : Qt::white, 0.3 * std::ceil(static_cast<double>(earlier) / 2));
+    std::map<std::string, int> slotsByLabel;
+    for (const ReportedRun& each : runs) slotsByLabel.try_emplace(each.log().info.label(), slotsByLabel.size());
+    return printTheme().variantColor(slotsByLabel[runs[run].log().info.label()]);
 }
 
 void addMarker(VectorDrawing& drawing, QPointF at, size_t run, const QColor& color) {

@@ -24,6 +24,23 @@ Project projectToProfile(const Path& path, const std::vector<int64_t>& ids) {
     return project;
 }
 
+/// The first group's project, with a variant for each group of that model. A changed run has its last policies.
+Project projectOfGroups(Store& store, const Comparison& comparison) {
+    Project project;
+    for (const SeedGroup& group : comparison.groups) {
+        if (group.isTwin || project.variants.size() == kMaxVariants) break;
+        const RunLog& run = comparison.firstRunOf(group);
+        Project own = parseProject(store.readProjectJson(run.info.id), {});
+        Variant variant{group.name, own.variants.front().policies};
+        for (const EventRecord& event : run.events) {
+            if (event.change && event.change->policies) variant.policies = *event.change->policies;
+        }
+        if (project.variants.empty()) project = {.graph = own.graph, .training = own.training, .offsets = own.offsets};
+        if (own.graph == project.graph) project.variants.push_back(std::move(variant));
+    }
+    return project;
+}
+
 }  // namespace
 
 CompareController::CompareController(ComparePage& page, Path store, std::function<TrainingRequest()> request,
@@ -58,8 +75,9 @@ void CompareController::load() {
         Store store(path, Store::Access::Existing);
         std::vector<ComparedRun> runs;
         for (size_t i = 0; i < ids.size() && !cancelled(); ++i) runs.push_back(ComparedRun::load(store, ids[i]));
-        return [this, comparison = std::make_shared<const Comparison>(std::move(runs), tolerance)] {
-            page_.showComparison(comparison);
+        const auto comparison = std::make_shared<const Comparison>(std::move(runs), tolerance);
+        return [this, comparison, model = projectOfGroups(store, *comparison)] {
+            page_.showComparison(comparison, model);
         };
     });
 }

@@ -7,8 +7,8 @@
 #include <QStyle>
 
 #include "app/window/keras_commands.h"
+#include "app/window/layer_links.h"
 #include "app/window/menu_bar.h"
-#include "app/window/probe_selection.h"
 #include "app/window/qt_paths.h"
 #include "widgets/icons.h"
 
@@ -40,6 +40,7 @@ MainWindow::~MainWindow() {
 }
 
 void MainWindow::showOnScreen() {
+    if (document_.generation() == 1 && lessonPanel_->isHidden()) pages_.show(pages_.start);
     // Not every window manager shrinks a window that is too large.
     const QSize limit = screen()->availableSize() - QSize(0, style()->pixelMetric(QStyle::PM_TitleBarHeight));
     if (restoreGeometry(QSettings().value("geometry").toByteArray()) || size().boundedTo(limit) == size())
@@ -78,12 +79,13 @@ void MainWindow::addMenus() {
         new KerasCommands(menu, editor_, files_, disk_, *statusBar_, trainingController_.weightsTracker());
         predictCommands_.addTo(menu);
     });
-    menus->addEditMenu(document_.history(), pages_);
-    menus->addViewMenu(pages_);
+    menus->addEditMenu(document_.history(), pages_, finder_);
+    menus->addViewMenu(pages_, presentation_.command());
     menus->addRunMenu(*runBar_);
     menus->addLessonsMenu(bundledLessons_, lessonController_, files_);
     menus->addHelpMenu(store_);
-    connect(menus, &MenuBar::presentationToggled, &trainingController_, &TrainingController::setThrottled);
+    connect(&presentation_, &Presentation::toggled, &trainingController_, &TrainingController::setThrottled);
+    connect(&presentation_, &Presentation::toggled, &lessonController_, &LessonController::setPresenting);
 }
 
 void MainWindow::connectFiles() {
@@ -123,7 +125,7 @@ void MainWindow::connectControllers() {
             [this](const std::string& name) { trainingController_.selectVariants({name}); });
     connect(&projectController_, &ProjectController::storeDropped, &storedRunsController_,
             &StoredRunsController::openStore);
-    linkProbesToEditor(pages_.train->probes(), *pages_.compare, editor_);
+    linkLayersAcrossPages(pages_, finder_, editor_);
 }
 
 void MainWindow::connectMessages() {
@@ -131,7 +133,12 @@ void MainWindow::connectMessages() {
     connect(&disk_, &DiskWorker::failed, problemBar_, &ProblemBar::setMessage);
     connect(pages_.train, &TrainPage::failed, problemBar_, &ProblemBar::setMessage);
     connect(pages_.compare, &ComparePage::failed, problemBar_, &ProblemBar::setMessage);
-    connect(&trainingController_, &TrainingController::failed, problemBar_, &ProblemBar::setMessage);
+    connect(pages_.predict, &PredictPage::failed, problemBar_, &ProblemBar::setMessage);
+    // What kept a run from starting or ending is mended by an edit or by other ticks, and the message goes then.
+    connect(&trainingController_, &TrainingController::failed, this, [this](const QString& message) {
+        trainingController_.isIdle() ? projectController_.showRefusal(message) : problemBar_->setMessage(message);
+    });
+    connect(runBar_, &RunToolBar::ticksChanged, &projectController_, &ProjectController::withdrawRefusal);
     connect(&predictCommands_, &PredictCommands::failed, problemBar_, &ProblemBar::setMessage);
     connect(&compareController_, &CompareController::failed, problemBar_, &ProblemBar::setMessage);
     connect(&storedRunsController_, &StoredRunsController::failed, problemBar_, &ProblemBar::setMessage);

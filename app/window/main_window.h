@@ -9,13 +9,17 @@
 #include "app/window/decode_controller.h"
 #include "app/window/dry_run_controller.h"
 #include "app/window/lessons/lesson_controller.h"
+#include "app/window/next_step_controller.h"
 #include "app/window/pages.h"
 #include "app/window/predict_commands.h"
+#include "app/window/predict_controller.h"
+#include "app/window/presentation.h"
 #include "app/window/preview_controller.h"
 #include "app/window/project_controller.h"
 #include "app/window/project_files.h"
 #include "app/window/stored_runs_controller.h"
 #include "app/window/training_controller.h"
+#include "widgets/model/layer_finder.h"
 #include "widgets/save_dialog.h"
 #include "widgets/train/run_status_bar.h"
 
@@ -31,7 +35,7 @@ public:
     ~MainWindow() override;
 
     /// Shows the window with its saved geometry. If none is saved, it is maximised on a screen that is too small for
-    /// its default size.
+    /// its default size. It shows the Start page, unless something has been opened.
     void showOnScreen();
 
     Document& document() { return document_; }
@@ -81,21 +85,26 @@ private:
     LessonPanel* lessonPanel_ = new LessonPanel;
     Pages pages_{editor_, examples_, bundledLessons_};
 
-    TrainingController trainingController_{document_, files_, store_, disk_, pages_, *runBar_, *statusBar_};
+    TrainingController trainingController_{document_, editor_, files_, store_, disk_, pages_, *runBar_, *statusBar_};
     ProjectController projectController_{document_, editor_, files_, analysisController_, pages_, *problemBar_};
     PredictCommands predictCommands_{editor_, trainingController_.weightsTracker(),
                                      [this] { return chosenSideBackend(); }, this};
+    PredictController predictController_{editor_, trainingController_, pages_, [this] { return cpuSideBackend(); }};
     DecodeController decodeController_{editor_, *pages_.decode, [this] { return cpuSideBackend(); }};
     PreviewController previewController_{pages_.data->preview(), disk_, [this] { return chosenSideBackend(); }};
     CompareController compareController_{*pages_.compare, store_.path(),
                                          [this] { return trainingController_.currentRequest(); },
                                          [this] { return trainingController_.backend(); }};
     AdviseController adviseController_{editor_, *pages_.advise, [this] { return trainingController_.backend(); }};
+    NextStepController nextStepController_{editor_, projectController_, trainingController_, compareController_,
+                                           pages_};
     StoredRunsController storedRunsController_{store_,        files_, trainingController_, compareController_, pages_,
                                                *resumeOffer_, this};
     LessonController lessonController_{*lessonPanel_,       document_,          editor_, files_, disk_,
                                        trainingController_, compareController_, pages_};
 
+    LayerFinder finder_{editor_, this};
+    Presentation presentation_{this, *lessonPanel_, pages_.toolBar()};
     bool isCloseConfirmed_ = false;
 };
 

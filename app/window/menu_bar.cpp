@@ -1,6 +1,5 @@
 #include "app/window/menu_bar.h"
 
-#include <QScreen>
 #include <QSettings>
 
 #include "app/window/about_dialog.h"
@@ -11,6 +10,7 @@
 #include "app/window/project_files.h"
 #include "app/window/stored_runs_controller.h"
 #include "widgets/data/source_menu.h"
+#include "widgets/model/layer_finder.h"
 #include "widgets/theme.h"
 #include "widgets/train/run_tool_bar.h"
 
@@ -22,15 +22,6 @@ QAction* addCommand(QMenu* menu, const QString& text, const QKeySequence& shortc
     QAction* action = menu->addAction(text, menu, command);
     action->setShortcut(shortcut);
     return action;
-}
-
-void setPresentationMode(QWidget* window, bool on) {
-    // The largest scale that leaves the pages as much space as they have at 1280 × 720. Text always grows visibly.
-    const QSize screen = window->screen()->size();
-    const double scale = on ? std::clamp(std::min(screen.width() / 1280.0, screen.height() / 720.0), 1.0, 2.0) : 1;
-    setPresentationScale(on ? std::max(scale, 1.2) : 1, scale);
-    const Qt::WindowStates state = window->windowState();
-    window->setWindowState(on ? state | Qt::WindowFullScreen : state & ~Qt::WindowFullScreen);
 }
 
 }  // namespace
@@ -59,16 +50,17 @@ void MenuBar::addFileMenu(ProjectController& project, ProjectFiles& files, Store
     addCommand(menu, tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { window()->close(); });
 }
 
-void MenuBar::addEditMenu(const QUndoStack& history, const Pages& pages) {
+void MenuBar::addEditMenu(const QUndoStack& history, const Pages& pages, LayerFinder& finder) {
     QMenu* menu = addMenu(tr("&Edit"));
     menu->addActions({history.createUndoAction(window()), history.createRedoAction(window())});
     menu->actions()[0]->setShortcuts(QKeySequence::Undo);
     menu->actions()[1]->setShortcuts(QKeySequence::Redo);
     menu->addSeparator();
+    addCommand(menu, tr("&Find a Layer…"), QKeySequence::Find, [&finder] { finder.open(); });
     menu->addActions(pages.model->commands().editing());
 }
 
-void MenuBar::addViewMenu(const Pages& pages) {
+void MenuBar::addViewMenu(const Pages& pages, QAction* presentation) {
     QMenu* menu = addMenu(tr("&View"));
     menu->addActions(pages.toolBar()->actions());
     menu->addSeparator();
@@ -80,13 +72,7 @@ void MenuBar::addViewMenu(const Pages& pages) {
     });
     dark->setCheckable(true);
     dark->setChecked(theme().dark);
-    QAction* presentation = menu->addAction(tr("&Presentation"));
-    presentation->setShortcut(Qt::Key_F11);
-    presentation->setCheckable(true);
-    connect(presentation, &QAction::toggled, this, [this](bool on) {
-        setPresentationMode(window(), on);
-        Q_EMIT presentationToggled(on);
-    });
+    menu->addAction(presentation);
 }
 
 void MenuBar::addRunMenu(const RunToolBar& toolBar) {

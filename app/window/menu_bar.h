@@ -8,6 +8,7 @@
 
 namespace mantissa {
 
+class LayerFinder;
 class LessonController;
 class Pages;
 class ProjectController;
@@ -27,15 +28,11 @@ public:
     /// `addModelCommands` fills the section for exporting the model and predicting with it.
     void addFileMenu(ProjectController& project, ProjectFiles& files, StoredRunsController& runs,
                      const std::function<void(QMenu*)>& addModelCommands);
-    void addEditMenu(const QUndoStack& history, const Pages& pages);
-    void addViewMenu(const Pages& pages);
+    void addEditMenu(const QUndoStack& history, const Pages& pages, LayerFinder& finder);
+    void addViewMenu(const Pages& pages, QAction* presentation);
     void addRunMenu(const RunToolBar& toolBar);
     void addLessonsMenu(const std::vector<StartCard>& bundled, LessonController& lessons, ProjectFiles& files);
     void addHelpMenu(const StoredRuns& store);
-
-Q_SIGNALS:
-    /// The window has entered or left presentation mode: full screen, with larger text.
-    void presentationToggled(bool on);
 };
 
 }  // namespace mantissa

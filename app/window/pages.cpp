@@ -19,9 +19,10 @@ Pages::Pages(EditorState& editor, const std::vector<Project>& examples, const st
     : start(new StartPage(describeExamples(examples), lessons)),
       model(new ModelPage(editor)),
       data(new DataPage(editor)),
-      train(new TrainPage),
-      decode(new DecodePage),
-      compare(new ComparePage),
+      train(new TrainPage(editor)),
+      decode(new DecodePage(editor.palette())),
+      predict(new PredictPage),
+      compare(new ComparePage(editor)),
       advise(new AdvisePage(editor)),
       numbers(new NumbersPage) {
     // The widest page would otherwise push the lesson panel out of a small window.
@@ -30,20 +31,36 @@ Pages::Pages(EditorState& editor, const std::vector<Project>& examples, const st
     toolBar_->setMovable(false);
     toolBar_->setIconSize({22, 22});
     toolBar_->setToolButtonStyle(Qt::ToolButtonTextUnderIcon);
-    add(start, "startPage", Glyph::Start, tr("Start"));
-    add(model, "modelPage", Glyph::Model, tr("Model"));
-    add(data, "dataPage", Glyph::Data, tr("Data"));
-    add(train, "trainPage", Glyph::Train, tr("Train"));
-    add(decode, "decodePage", Glyph::Decode, tr("Decode"));
-    add(compare, "comparePage", Glyph::Compare, tr("Compare"));
-    add(advise, "advisePage", Glyph::Advise, tr("Advise"));
-    add(numbers, "numbersPage", Glyph::Numbers, tr("Numbers"));
+    add(start, "startPage", Glyph::Start, tr("Start"), 1);
+    add(model, "modelPage", Glyph::Model, tr("Model"), 2);
+    add(data, "dataPage", Glyph::Data, tr("Data"), 3);
+    add(train, "trainPage", Glyph::Train, tr("Train"), 4);
+    add(decode, "decodePage", Glyph::Decode, tr("Decode"), 5);
+    add(predict, "predictPage", Glyph::Predict, tr("Predict"), 5);
+    add(compare, "comparePage", Glyph::Compare, tr("Compare"), 6);
+    add(advise, "advisePage", Glyph::Advise, tr("Advise"), 7);
+    add(numbers, "numbersPage", Glyph::Numbers, tr("Numbers"), 8);
+    connect(&editor, &EditorState::analysisChanged, this, [this, &editor] { offerPageFor(editor); });
 }
 
-void Pages::add(QWidget* page, const char* buttonName, Glyph glyph, const QString& title) {
+void Pages::offerPageFor(const EditorState& editor) {
+    const DataSpec& spec = editor.project().data;
+    const auto& summary = editor.lastDataSummary();
+    const bool isText = spec.vocabulary || isForText(spec.task) || (summary && summary->kind == DataKind::Text);
+    QWidget *const offered = isText ? static_cast<QWidget*>(decode) : predict, *const other =
+                                                                                   isText
+                                                                                       ? static_cast<QWidget*>(predict)
+                                                                                       : decode;
+    toolBar_->actions().at(stack_->indexOf(offered))->setVisible(true);
+    toolBar_->actions().at(stack_->indexOf(other))->setVisible(false);
+    if (current() == other && !editor.isReadingData()) show(offered);
+}
+
+void Pages::add(QWidget* page, const char* buttonName, Glyph glyph, const QString& title, int shortcut) {
     QAction* action = actions_->addAction(toolBar_->addAction(icon(glyph), title, this, [this, page] { show(page); }));
     action->setCheckable(true);
-    action->setShortcut(QString("Ctrl+%1").arg(stack_->addWidget(page) + 1));
+    action->setShortcut(QString("Ctrl+%1").arg(shortcut));
+    stack_->addWidget(page);
     toolBar_->widgetForAction(action)->setObjectName(buttonName);
 }
 

@@ -11,6 +11,7 @@
 #include "widgets/icons.h"
 #include "widgets/model/model_page.h"
 #include "widgets/numbers/numbers_page.h"
+#include "widgets/predict/predict_page.h"
 #include "widgets/start/start_page.h"
 #include "widgets/train/train_page.h"
 
@@ -29,6 +30,7 @@ public:
     DataPage* const data;
     TrainPage* const train;
     DecodePage* const decode;
+    PredictPage* const predict;
     ComparePage* const compare;
     AdvisePage* const advise;
     NumbersPage* const numbers;
@@ -43,7 +45,9 @@ Q_SIGNALS:
     void shown(QWidget* page);
 
 private:
-    void add(QWidget* page, const char* buttonName, Glyph glyph, const QString& title);
+    void add(QWidget* page, const char* buttonName, Glyph glyph, const QString& title, int shortcut);
+    /// A text model has the Decode page, and any other the Predict page in its place.
+    void offerPageFor(const EditorState& editor);
 
     QStackedWidget* stack_ = new QStackedWidget;
     QToolBar* toolBar_ = new QToolBar(tr("Pages"));

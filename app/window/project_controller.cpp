@@ -28,8 +28,7 @@ ProjectController::ProjectController(Document& document, EditorState& editor, Pr
                                      AnalysisController& analysis, Pages& pages, ProblemBar& problemBar)
     : document_(document), editor_(editor), files_(files), analysis_(analysis), pages_(pages), problemBar_(problemBar) {
     connect(&document, &Document::refused, this, &ProjectController::showRefusal);
-    connect(&document, &Document::changed, this,
-            [this] { problemBar_.setMessage(problemBar_.message() == lastRefusal_ ? "" : problemBar_.message()); });
+    connect(&document, &Document::changed, this, &ProjectController::withdrawRefusal);
     connect(&document, &Document::replaced, this, [this] {
         problemBar_.setMessage({});
         pages_.show(pages_.model);
@@ -39,7 +38,6 @@ ProjectController::ProjectController(Document& document, EditorState& editor, Pr
     connect(pages.data->panel(), &DataPanel::sourceChosen, this,
             [this](const DataSpec& source) { analysis_.chooseData(source, document_.project().graph.nodes.empty()); });
     connect(pages.data->panel(), &DataPanel::proposed, this, [this] { pages_.show(pages_.model); });
-    connect(pages.train, &TrainPage::keepRequested, this, &ProjectController::keepFixedVariant);
     connect(pages.advise, &AdvisePage::keepRequested, this, [this](const Variant& variant, bool widensLosses) {
         if (widensLosses)
             Q_EMIT editor_.editRequested(
@@ -82,6 +80,10 @@ void ProjectController::showRefusal(const QString& reason) {
     problemBar_.setMessage(reason);
 }
 
+void ProjectController::withdrawRefusal() {
+    if (problemBar_.message() == lastRefusal_) problemBar_.setMessage({});
+}
+
 void ProjectController::keepFixedVariant(const RunLog& run) {
     const std::vector<Variant>& variants = document_.project().variants;
     const auto original = std::ranges::find(variants, run.info.variant, &Variant::name);
@@ -89,11 +91,12 @@ void ProjectController::keepFixedVariant(const RunLog& run) {
         keepVariant(std::move(*fixed));
 }
 
-void ProjectController::keepVariant(Variant variant) {
+bool ProjectController::keepVariant(Variant variant) {
     // It goes first, because a project opens with its first variant ticked.
-    if (!editor_.addVariant(tr("Add Variant"), std::move(variant), EditorState::InsertAt::First)) return;
+    if (!editor_.addVariant(tr("Add Variant"), std::move(variant), EditorState::InsertAt::First)) return false;
     Q_EMIT variantKept(editor_.variant().name);
     pages_.show(pages_.model);
+    return true;
 }
 
 }  // namespace mantissa

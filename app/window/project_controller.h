@@ -29,17 +29,18 @@ public:
     void newProject(const DataSpec& source = {});
     /// `paths` come from droppablePaths().
     void openDropped(const std::vector<Path>& paths);
-    /// Shows `reason` until the project next changes.
+    /// Shows `reason` until the project next changes, or withdrawRefusal() is called.
     void showRefusal(const QString& reason);
+    void withdrawRefusal();
+    void keepFixedVariant(const RunLog& run);
+    /// Adds the variant to the project, and ticks it alone. Returns false if that was refused.
+    bool keepVariant(Variant variant);
 
 Q_SIGNALS:
     void storeDropped(const mantissa::Path& path);
     void variantKept(const std::string& name);
 
 private:
-    void keepFixedVariant(const RunLog& run);
-    void keepVariant(Variant variant);
-
     Document& document_;
     EditorState& editor_;
     ProjectFiles& files_;

@@ -65,7 +65,8 @@ void RunSession::runJob(TrainingRequest request) {
             postWarnings();
             if (record.variant == 0 && std::holds_alternative<ValidationRecord>(record.body)) postTextModel();
             const auto* const end = std::get_if<EndRecord>(&record.body);
-            if (end == nullptr || end->reason.empty()) return;
+            // A failure of the run's own numbers is its verdict, and no error.
+            if (end == nullptr || end->reason.empty() || (end->evidence && !end->evidence->failure.empty())) return;
             const std::string& variant = job.runs().at(record.variant).info.variant;
             done.error = job.runs().size() > 1 ? fmt::format("“{}” failed. {}", variant, end->reason) : end->reason;
         });

@@ -81,7 +81,7 @@ void StoredRunsController::connectRunList() {
             return loadTrainedProject(store, id);
         });
     });
-    connect(list, &RunList::resumeRequested, this, &StoredRunsController::resume);
+    connect(list, &RunList::resumeRequested, &training_, &TrainingController::resume);
     connect(list, &RunList::forkRequested, this, &StoredRunsController::fork);
     connect(list, &RunList::editRequested, this, [this](const RunLog& run) {
         if (const std::optional<RunInfo> edited = askForNameAndNote(window_, run.info)) store_.setNameAndNote(*edited);
@@ -91,7 +91,7 @@ void StoredRunsController::connectRunList() {
 }
 
 void StoredRunsController::connectResumeOffer() {
-    connect(&resumeOffer_, &OfferBar::accepted, this, [this] { resume(offeredRun_); });
+    connect(&resumeOffer_, &OfferBar::accepted, this, [this] { training_.resume(offeredRun_); });
     connect(&resumeOffer_, &OfferBar::declined, this, [this] {
         QSettings().setValue(kDeclinedOfferKey, offeredInterruption_);
         resumeOffer_.setOffer({});
@@ -155,10 +155,6 @@ void StoredRunsController::updateResumeOffer(const std::vector<RunLog>& runs) {
                           (latest->checkpointStep
                                ? tr("It can go on from step %L1.").arg(latest->checkpointStep.value_or(0))
                                : tr("It has no backup yet, and would start again.")));
-}
-
-void StoredRunsController::resume(int64_t run) {
-    training_.launchFromStore([path = store_.path(), run] { return requestToResume(path, std::to_string(run), {}); });
 }
 
 void StoredRunsController::fork(const RunLog& run) {

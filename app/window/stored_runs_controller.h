@@ -43,7 +43,6 @@ private:
     void connectExports();
     void onStoreOpened();
     void updateResumeOffer(const std::vector<RunLog>& runs);
-    void resume(int64_t run);
     void fork(const RunLog& run);
     void confirmAndDelete(const std::vector<int64_t>& ids, bool onlyCheckpoints);
 

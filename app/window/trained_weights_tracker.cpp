@@ -32,8 +32,9 @@ void TrainedWeightsTracker::onRunsRequested(const TrainingRequest& request) {
 
 void TrainedWeightsTracker::onRunsStarted(const std::vector<RunLog>& runs) {
     if (!inProgress_) return;
+    for (auto run = runs.rbegin(); run != runs.rend(); ++run)
+        inProgress_->runs.insert(inProgress_->runs.begin(), run->info);
     latest_ = *inProgress_;
-    for (auto run = runs.rbegin(); run != runs.rend(); ++run) latest_.runs.insert(latest_.runs.begin(), run->info);
 }
 
 std::function<ChosenModel()> TrainedWeightsTracker::modelFor(const Variant& variant) const {

@@ -1,15 +1,32 @@
 #include "app/window/training_controller.h"
 
+#include <QSettings>
+#include <QUrl>
+#include <thread>
+
 #include "app/window/pages.h"
 #include "app/window/project_files.h"
+#include "app/window/qt_paths.h"
 #include "engine/training/preflight_checks.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/train/run_status_bar.h"
 
 namespace mantissa {
+namespace {
 
-TrainingController::TrainingController(const Document& document, const ProjectFiles& files, StoredRuns& store,
-                                       DiskWorker& disk, Pages& pages, RunToolBar& toolBar, RunStatusBar& statusBar)
+/// The page hears of a run's end before the store has been given all of it.
+void awaitEndInStore(const Path& path, int64_t run) {
+    constexpr int kTries = 200;
+    Store store(path, Store::Access::Existing);
+    for (int i = 0; i < kTries && store.summary(run).totals.status == RunStatus::Running; ++i)
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+}
+
+}  // namespace
+
+TrainingController::TrainingController(const Document& document, const EditorState& editor, const ProjectFiles& files,
+                                       StoredRuns& store, DiskWorker& disk, Pages& pages, RunToolBar& toolBar,
+                                       RunStatusBar& statusBar)
     : document_(document),
       files_(files),
       store_(store),
@@ -18,43 +35,62 @@ TrainingController::TrainingController(const Document& document, const ProjectFi
       page_(*pages.train),
       toolBar_(toolBar),
       statusBar_(statusBar) {
-    connect(&document, &Document::changed, this, [this] { toolBar_.setVariants(document_.project().variants, false); });
+    connect(&document, &Document::changed, this, [this, &editor] {
+        toolBar_.setVariants(document_.project().variants, false);
+        toolBar_.showMarkers(editor.palette());
+    });
+    connect(&toolBar, &RunToolBar::ticksChanged, this, &TrainingController::saveTicks);
+    connect(&files, &ProjectFiles::recentFilesChanged, this, &TrainingController::saveTicks);  // It has a new file.
     connect(&document, &Document::replaced, this, &TrainingController::onProjectReplaced);
     connectToolBar();
     connectSession();
     connect(&follower_, &RunFollower::advanced, this, &TrainingController::updateStatusBar);
-    connect(&page_, &TrainPage::fixRequested, this, &TrainingController::fixOverflow);
 }
 
 void TrainingController::connectToolBar() {
     for (const QAction* action : {toolBar_.run, toolBar_.step}) {
         connect(action, &QAction::triggered, this, [this, singleStep = action == toolBar_.step] {
             files_.commitTypedText();
-            if (isIdle()) return startNewRun(singleStep);
+            if (isIdle()) {
+                Q_EMIT runPressed();
+                return startNewRun(singleStep);
+            }
             page_.changeBar().requestLearningRate();
-            singleStep ? session_.singleStep() : session_.resume();
+            singleStep ? live_.singleStep() : live_.resume();
         });
     }
-    connect(toolBar_.pause, &QAction::triggered, &session_, &RunSession::pause);
-    connect(toolBar_.stop, &QAction::triggered, &session_, &RunSession::stop);
+    connect(toolBar_.pause, &QAction::triggered, &live_, &LiveRuns::pause);
+    connect(toolBar_.stop, &QAction::triggered, &live_, &LiveRuns::stop);
 }
 
 void TrainingController::connectSession() {
-    connect(&session_, &RunSession::started, this, [this](const LoadedRuns& runs) {
-        weightsTracker_.onRunsStarted(*runs);
-        page_.showRuns(std::move(*runs));
-        updateStatusBar();
-    });
-    connect(&session_, &RunSession::recorded, &page_, &TrainPage::append);
-    connect(&session_, &RunSession::recorded, this, &TrainingController::updateStatusBar);
-    connect(&session_, &RunSession::textModelTrained, this, &TrainingController::textModelTrained);
-    connect(&session_, &RunSession::failed, this, &TrainingController::failed);
-    connect(&session_, &RunSession::stateChanged, this, &TrainingController::onStateChanged);
-    connect(&page_.changeBar(), &RunChangeBar::changeRequested, &session_, &RunSession::change);
+    connect(&live_, &LiveRuns::started, this,
+            [this](const std::vector<RunLog>& runs) { weightsTracker_.onRunsStarted(runs); });
+    connect(&live_, &LiveRuns::advanced, this, &TrainingController::updateStatusBar);
+    connect(&live_, &LiveRuns::textModelTrained, this, &TrainingController::textModelTrained);
+    connect(&live_, &LiveRuns::failed, this, &TrainingController::failed);
+    connect(&live_, &LiveRuns::stateChanged, this, &TrainingController::onStateChanged);
+    connect(&page_.changeBar(), &RunChangeBar::changeRequested, &live_, &LiveRuns::change);
+}
+
+QString TrainingController::ticksKey() const {
+    return "ticks/" + QUrl::toPercentEncoding(toString(std::filesystem::absolute(document_.path())));
+}
+
+void TrainingController::saveTicks() const {
+    if (document_.path().empty()) return;
+    QStringList names;
+    for (const size_t index : toolBar_.tickedVariants()) names << qs(document_.project().variants.at(index).name);
+    QSettings().setValue(ticksKey(), names);
 }
 
 void TrainingController::onProjectReplaced() {
     toolBar_.setVariants(document_.project().variants, true);
+    if (!document_.path().empty()) {
+        std::vector<std::string> ticked;
+        for (const QString& name : QSettings().value(ticksKey()).toStringList()) ticked.push_back(name.toStdString());
+        toolBar_.tickOnly(ticked);
+    }
     follower_.stop();
     if (isIdle())
         page_.showNothing(titleOf(document_.project()),
@@ -110,7 +146,7 @@ void TrainingController::launch(TrainingRequest request, bool singleStep) {
     pages_.show(&page_);
     Q_EMIT aboutToStart();
     weightsTracker_.onRunsRequested(request);
-    session_.start(std::move(request), singleStep);
+    live_.start(std::move(request), singleStep);
 }
 
 void TrainingController::setUpChangeBar(const TrainingRequest& request) {
@@ -133,19 +169,30 @@ void TrainingController::launchFromStore(const std::function<TrainingRequest()>&
     });
 }
 
+void TrainingController::resume(int64_t run) {
+    launchFromStore([path = store_.path(), run] { return requestToResume(path, std::to_string(run), {}); });
+}
+
 void TrainingController::fixOverflow(size_t index, const EventRecord& event) {
+    if (state() == RunState::Stopping) return;
     const RunLog& run = page_.runs().at(index);
-    if (!isIdle()) {
-        if (run.totals.status != RunStatus::Running || state() == RunState::Stopping) return;
-        session_.change({.layersToFix = {{index, event.layer}}});
-        return session_.resume();
-    }
-    if (run.totals.status == RunStatus::Running)
+    if (run.totals.status == RunStatus::Running) {
+        if (live_.fixInPlace(index, event.layer)) return;
         return Q_EMIT failed(tr("Another process is still training this run. It can be fixed here once it has ended."));
+    }
     const std::optional<int64_t> step = run.overflowSnapshotFor(event);
     if (!step) return;
-    launchFromStore([path = store_.path(), id = run.info.id, step = *step, choice = backend()] {
-        return requestToFixAtStep(path, id, step, choice);
+    disk_.run([this, path = store_.path(), id = run.info.id, step = *step, choice = backend()] {
+        awaitEndInStore(path, id);
+        return [this, id, request = std::make_shared<TrainingRequest>(requestToFixAtStep(path, id, step, choice))] {
+            if (isIdle()) {
+                Q_EMIT aboutToFix();
+                return launch(std::move(*request), false);
+            }
+            if (std::ranges::count(shownRuns(), id) == 0) return;
+            live_.resume();
+            live_.start(std::move(*request), false);
+        };
     });
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "app/window/live_runs.h"
 #include "app/window/run_follower.h"
-#include "app/window/run_session.h"
 #include "app/window/trained_weights_tracker.h"
 
 namespace mantissa {
@@ -15,10 +15,10 @@ class TrainingController : public QObject {
     Q_OBJECT
 
 public:
-    TrainingController(const Document& document, const ProjectFiles& files, StoredRuns& store, DiskWorker& disk,
-                       Pages& pages, RunToolBar& toolBar, RunStatusBar& statusBar);
+    TrainingController(const Document& document, const EditorState& editor, const ProjectFiles& files,
+                       StoredRuns& store, DiskWorker& disk, Pages& pages, RunToolBar& toolBar, RunStatusBar& statusBar);
 
-    RunState state() const { return session_.state(); }
+    RunState state() const { return live_.state(); }
     bool isIdle() const { return state() == RunState::Idle; }
     const TrainedWeightsTracker& weightsTracker() const { return weightsTracker_; }
     const Path& storePath() const { return store_.path(); }
@@ -31,12 +31,18 @@ public:
 
     /// Ticks these variants in the tool bar, and no others.
     void selectVariants(const std::vector<std::string>& names) { toolBar_.tickOnly(names); }
+    /// Does what the Run button does while idle.
+    void startNewRun(bool singleStep);
     /// Call only while idle. With `singleStep`, the run pauses after its first step.
     void launch(TrainingRequest request, bool singleStep);
     /// Resumes, forks or fixes a stored run. `loadRequest` reads the store, and so is called on the disk worker.
     void launchFromStore(const std::function<TrainingRequest()>& loadRequest);
+    void resume(int64_t run);
+    /// Promotes the layer that overflowed in `event` to float32: in place if the run is live, and otherwise in a new
+    /// run that starts from the overflow snapshot. `index` is into the Train page's runs.
+    void fixOverflow(size_t index, const EventRecord& event);
     /// See RunSession::setThrottled().
-    void setThrottled(bool throttled) { session_.setThrottled(throttled); }
+    void setThrottled(bool throttled) { live_.setThrottled(throttled); }
 
     /// Puts stored runs on the Train page, unless it shows a live run.
     void showStoredRuns(const LoadedRuns& runs);
@@ -44,6 +50,10 @@ public:
     void clearStoredRuns();
 
 Q_SIGNALS:
+    /// Run was pressed while idle. The project may still be changed for that run.
+    void runPressed();
+    /// A run that has ended is about to be fixed, with no other training.
+    void aboutToFix();
     void aboutToStart();
     /// Emitted after the tool bar and the status bar have been updated.
     void stateChanged(mantissa::RunState state);
@@ -59,11 +69,10 @@ private:
     void connectSession();
     void onProjectReplaced();
     void onStateChanged(RunState state);
-    void startNewRun(bool singleStep);
     void setUpChangeBar(const TrainingRequest& request);
-    /// Promotes the layer that overflowed in `event` to float32: in place if the run is live, and otherwise in a new
-    /// run that starts from the overflow snapshot. `index` is into the Train page's runs.
-    void fixOverflow(size_t index, const EventRecord& event);
+    /// The ticks are the user's and not the project's, so they are kept in the settings, by the project's file.
+    void saveTicks() const;
+    QString ticksKey() const;
     void updateStatusBar();
 
     const Document& document_;
@@ -75,7 +84,7 @@ private:
     RunToolBar& toolBar_;
     RunStatusBar& statusBar_;
 
-    RunSession session_;
+    LiveRuns live_{page_};
     TrainedWeightsTracker weightsTracker_{document_};
     RunFollower follower_{page_};
 };

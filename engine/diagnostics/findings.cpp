@@ -119,24 +119,6 @@ std::string adviceOn(const Finding& finding) {
     return textFor(finding.kind).advice;
 }
 
-std::string remedyFor(const Finding& finding, const std::string& layer) {
-    using enum FindingKind;
-    if (finding.kind == BadData) return "Correct that row, or leave it out.";
-    if (finding.kind == ScaleOverflow) return "Turn loss scaling off, or let the scale grow less often.";
-    if (finding.kind == BackendFault && layer.empty()) return "Use another optimizer, or another back end.";
-    if (finding.kind == FrequentSkips) return "Start the loss scale lower, or let it grow less often.";
-    if (finding.kind == LostUpdates || finding.kind == SlotUnderflow || finding.kind == StalledState ||
-        finding.kind == BackendFault || (finding.kind == UpdateOverflow && finding.wideningMayCure()))
-        return "Use a mixed policy, whose variables are float32.";
-    if (layer.empty() || finding.kind == FallingScale || (finding.format && finding.format->holds(kFloat32)))
-        return "Ask the advisor which layers to widen.";
-    if (finding.kind == GradientUnderflow || finding.kind == BackwardOverflow)
-        return fmt::format("Scale the loss dynamically, or keep {} in float32.", layer);
-    if (finding.kind == Outlier) return fmt::format("Give {} 16-bit operands.", layer);
-    if (finding.format && finding.format->bits() < kFloat16.bits()) return fmt::format("Give {} 16 bits.", layer);
-    return fmt::format("Keep {} in float32.", layer);
-}
-
 int gravityRankOf(FindingKind kind) {
     using enum FindingKind;
     constexpr std::array kGravestFirst{
@@ -152,6 +134,12 @@ std::string describeMagnitude(double value) {
     std::string digits = std::to_string(std::llround(value));
     for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
     return digits;
+}
+
+std::string describeQuantity(double value) {
+    const double size = std::abs(value);
+    if (size < 999.95 || !(size < 1e12)) return fmt::format("{:.4g}", value + 0.0);
+    return (value < 0 ? "-" : "") + describeMagnitude(size);
 }
 
 std::string describePercent(double fraction) {

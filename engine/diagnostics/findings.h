@@ -124,13 +124,13 @@ std::string titleOf(FindingKind kind);
 /// Returns what the finding means, and what to do about it.
 std::string adviceOn(const Finding& finding);
 
-/// Returns the next step for a finding in that layer as one short sentence, such as "Keep norm in float32."
-std::string remedyFor(const Finding& finding, const std::string& layer);
 /// Returns a rank by which to sort findings. The gravest kind has the lowest.
 int gravityRankOf(FindingKind kind);
 
 /// Formats a number as "65,504", or as "3.39e+38" where that would be long.
 std::string describeMagnitude(double value);
+/// Formats a measured value as people write it: to four digits, but "37,880" and not "3.788e+04".
+std::string describeQuantity(double value);
 /// Formats a fraction as "12%" or "0.03%". Nothing below 1 is rounded up to "100%".
 std::string describePercent(double fraction);
 

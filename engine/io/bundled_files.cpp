@@ -18,7 +18,10 @@ std::vector<Path> filesIn(const char* folder, FileKind kind) {
          std::filesystem::directory_iterator(installationFolder() / "share/mantissa" / folder, ignored)) {
         if (fileFormat(kind).hasExtension(entry.path().extension().string())) paths.push_back(entry.path());
     }
-    std::ranges::sort(paths);
+    // Lesson 10 comes after lesson 9.
+    std::ranges::sort(paths, {}, [](const Path& path) {
+        return std::pair(path.filename().string().find_first_not_of("0123456789"), path);
+    });
     return paths;
 }
 

@@ -107,4 +107,10 @@ const Metric& headlineMetric(const ValidationRecord& validation) {
     return accuracy == validation.metrics.end() ? validation.metrics.front() : *accuracy;
 }
 
+const Metric& mostReadableMetric(const ValidationRecord& validation) {
+    const Metric& headline = headlineMetric(validation);
+    const auto error = std::ranges::find(validation.metrics, MetricKind::MeanAbsoluteError, &Metric::kind);
+    return headline.kind == MetricKind::Accuracy || error == validation.metrics.end() ? headline : *error;
+}
+
 }  // namespace mantissa

@@ -37,6 +37,7 @@ struct RunInfo {
     /// The name and the note that the user has given the run.
     std::string name{}, note{};
     std::vector<ChangeSummary> changes{};
+    std::optional<int64_t> seed{};  // Known only for a run that was read from the store.
 
     /// Returns the run's name, or else its variant's.
     const std::string& plainName() const { return name.empty() ? variant : name; }
@@ -107,5 +108,7 @@ struct RunLog {
 
 /// Returns the validation's first accuracy, or its loss if it has none.
 const Metric& headlineMetric(const ValidationRecord& validation);
+/// Likewise, but for a regression it returns the mean absolute error, which is in the target's own units.
+const Metric& mostReadableMetric(const ValidationRecord& validation);
 
 }  // namespace mantissa

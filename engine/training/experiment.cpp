@@ -46,6 +46,7 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
       prober_(group_),
       checkpointer_(setup.checkpoints, group_, prober_.schedule()),
       assessor_(group_, source, arena_, setup.training.tolerance, totalSteps_),
+      waitsItsTurn_(setup.waitsItsTurn),
       probes_(setup.probes) {
     Task task = makeTask(setup.graph, setup.training);
     task.replicas *= static_cast<int64_t>(workers_.workerCount());
@@ -109,7 +110,8 @@ void Experiment::run(RunControl& control, const RecordSink& output) {
         if (const auto* const event = std::get_if<EventRecord>(&record.body)) evidence.add(*event);
         output(record);
     };
-    const auto jobLock = acquireJobLock([&] { return control.stopRequested(); });
+    std::unique_lock<std::timed_mutex> jobLock;
+    if (waitsItsTurn_) jobLock = acquireJobLock([&] { return control.stopRequested(); });
     std::string failure;
     try {
         trainLoop(control, sink);

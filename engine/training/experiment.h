@@ -28,6 +28,8 @@ public:
         ReplicaGroup* group = nullptr;
         /// Whether more steps are probed as time allows. Without that, a run's findings are the same every time.
         bool timedProbes = true;
+        /// Whether it starts only when no other job of this process is training. See acquireJobLock().
+        bool waitsItsTurn = true;
     };
 
     /// Throws InputError for anything that would stop the first step.
@@ -94,6 +96,7 @@ private:
     Prober prober_;
     Checkpointer checkpointer_;
     Assessor assessor_;
+    bool waitsItsTurn_;
     bool probes_;
     std::optional<BatchPrefetcher> batches_;
 };

@@ -40,11 +40,17 @@ private:
 };
 
 class ElidedLabel final : public QLabel {
+public:
+    explicit ElidedLabel(Qt::TextElideMode elision) : elision_(elision) {}
+
 protected:
     void paintEvent(QPaintEvent* event) override {
         if (width() >= sizeHint().width()) return QLabel::paintEvent(event);
-        QPainter(this).drawText(rect(), Qt::AlignVCenter, fontMetrics().elidedText(text(), Qt::ElideRight, width()));
+        QPainter(this).drawText(rect(), Qt::AlignVCenter, fontMetrics().elidedText(text(), elision_, width()));
     }
+
+private:
+    Qt::TextElideMode elision_;
 };
 
 QLabel* withPlainText(QLabel* label, const QString& text, const char* role) {
@@ -60,8 +66,8 @@ QLabel* makeLabel(const QString& text, const char* role) {
     return withPlainText(new QLabel, text, role);
 }
 
-QLabel* makeElidedLabel(const QString& text, const char* role) {
-    return withPlainText(new ElidedLabel, text, role);
+QLabel* makeElidedLabel(const QString& text, const char* role, Qt::TextElideMode elision) {
+    return withPlainText(new ElidedLabel(elision), text, role);
 }
 
 QLabel* makeParagraph(const QString& text, const char* role) {

@@ -1,12 +1,34 @@
 #include "widgets/common/table_views.h"
 
 #include <QHeaderView>
+#include <QShortcut>
 #include <utility>
 
 #include "widgets/common/controls.h"
 #include "widgets/common/font_scaling.h"
 
 namespace mantissa {
+namespace {
+
+template <class View>
+void enableSorting(View* view, QHeaderView* header) {
+    header->setSortIndicatorClearable(true);
+    header->setSortIndicator(-1, Qt::AscendingOrder);
+    view->setSortingEnabled(true);
+    for (int column = 0; column < 9; ++column) {
+        auto* shortcut = new QShortcut(QKeySequence(QString("Alt+%1").arg(column + 1)), view);
+        shortcut->setContext(Qt::WidgetShortcut);
+        QObject::connect(shortcut, &QShortcut::activated, header, [header, column] {
+            if (column >= header->count()) return;
+            const bool isSorted = header->sortIndicatorSection() == column,
+                       isAscending = header->sortIndicatorOrder() == Qt::AscendingOrder;
+            header->setSortIndicator(isSorted && !isAscending ? -1 : column,
+                                     isSorted && isAscending ? Qt::DescendingOrder : Qt::AscendingOrder);
+        });
+    }
+}
+
+}  // namespace
 
 QTableView* makeTable(QAbstractItemModel* model, const char* name, const QString& accessibleName) {
     auto* table = new QTableView;
@@ -41,6 +63,31 @@ void fitColumns(QTableView* table) {
     table->horizontalHeader()->setStretchLastSection(false);
     table->resizeColumnsToContents();
     table->horizontalHeader()->setStretchLastSection(true);
+}
+
+void setUpTree(QTreeView* tree, QAbstractItemModel* model) {
+    tree->setModel(model);
+    tree->setUniformRowHeights(true);
+    tree->setAllColumnsShowFocus(true);
+    tree->setIndentation(12);
+    tree->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    tree->header()->setSectionsMovable(false);
+    tree->header()->setMinimumSectionSize(1);
+    enableSorting(tree, tree->header());
+}
+
+void makeSortable(QTableView* table) {
+    enableSorting(table, table->horizontalHeader());
+}
+
+QLineEdit* makeFilterBox(const char* name, const QString& accessibleName) {
+    auto* box = new QLineEdit;
+    setWidgetNames(box, name, accessibleName);
+    box->setPlaceholderText(QObject::tr("Filter"));
+    box->setToolTip(accessibleName);
+    box->setClearButtonEnabled(true);
+    box->setMinimumWidth(50);
+    return box;
 }
 
 }  // namespace mantissa

@@ -10,11 +10,13 @@
 #include "widgets/common/page_layout.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
+#include "widgets/train/plot_commands.h"
 
 namespace mantissa {
 namespace {
 
 constexpr size_t kMaxExamplesShown = 500;
+constexpr int kSweepTab = 1, kGraphTab = 2;
 
 QWidget* wrapInTab(QWidget* card) {
     auto* tab = new QWidget;
@@ -26,14 +28,20 @@ QWidget* wrapInTab(QWidget* card) {
 
 }  // namespace
 
-ComparePage::ComparePage() {
+QWidget* ComparePage::makeVerdictCard() {
     setWidgetNames(verdicts_, "verdicts", tr("Verdicts"));
     verdicts_->setTextFormat(Qt::RichText);
     verdicts_->setAlignment(Qt::AlignTop);
     verdicts_->setTextInteractionFlags(Qt::TextSelectableByMouse);
+    auto* content = new QWidget;
+    auto* column = new QVBoxLayout(content);
+    column->setContentsMargins(0, 0, 0, 0);
+    column->addWidget(gaps_);
+    column->addWidget(verdicts_, 1);
     auto* scroller = new QScrollArea;
-    scroller->setWidget(verdicts_);
-    verdicts_->setAutoFillBackground(false);
+    scroller->setWidget(content);
+    scroller->setFocusPolicy(Qt::NoFocus);
+    content->setAutoFillBackground(false);
     scroller->setWidgetResizable(true);
     auto* verdictCard = new Card(tr("Verdict"));
     setWidgetNames(tolerance_, "comparedTolerance", tr("Tolerance"));
@@ -47,24 +55,27 @@ ComparePage::ComparePage() {
     verdictCard->header()->addStretch();
     verdictCard->header()->addWidget(tolerance_);
     verdictCard->body()->addWidget(scroller, 1);
+    return verdictCard;
+}
+
+ComparePage::ComparePage(const EditorState& editor) : editor_(editor) {
     auto* metricsCard = new Card;
     metricsCard->body()->addWidget(metrics_, 1);
     addTabs();
-
-    auto* rows = new QSplitter(Qt::Vertical);
-    for (QWidget* row : std::initializer_list<QWidget*>{verdictCard, tabs_, metricsCard}) {
+    for (QWidget* row : std::initializer_list<QWidget*>{makeVerdictCard(), tabs_, metricsCard}) {
         row->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
-        rows->addWidget(row);
+        rows_->addWidget(row);
     }
-    rows->setSizes({250, 490, 260});
-    fixWidthInLines(picker_, 16);
+    rows_->setSizes({390, 410, 200});
+    fixWidthInLines(picker_, 19);
     auto* columns = new QHBoxLayout;
     columns->addWidget(picker_);
-    columns->addWidget(rows, 1);
+    columns->addWidget(rows_, 1);
     QVBoxLayout* layout = makePageLayout(this);
     layout->addLayout(makeTitleRow());
     layout->addLayout(columns, 1);
 
+    connect(gaps_, &GapChart::layerChosen, this, &ComparePage::layerRequested);
     connect(curves_, &ComparisonPlots::failed, this, &ComparePage::failed);
     connect(measureBox_, &QComboBox::activated, this, &ComparePage::showLayers);
     connect(profiledVariant_, &QComboBox::activated, this, &ComparePage::showProfile);
@@ -101,6 +112,10 @@ void ComparePage::addTabs() {
     for (const Measure& measure : measures()) measureBox_->addItem(measure.title);
     measureBox_->setMaxVisibleItems(measureBox_->count());
     layers->header()->addStretch();
+    QLineEdit* const filter = makeFilterBox("comparedLayerFilter", tr("Show only the layers with this in their name"));
+    connect(filter, &QLineEdit::textChanged, layers_, &TextTableView::setFilterText);
+    layers_->setTextElideMode(Qt::ElideLeft);
+    layers->header()->addWidget(filter);
     layers->header()->addWidget(measureBox_);
     layers->body()->addWidget(layers_, 1);
     auto* examples = new Card;
@@ -123,6 +138,12 @@ void ComparePage::addTabs() {
 
     tabs_->setObjectName("comparisons");
     tabs_->addTab(curves_, tr("Curves"));
+    sweepCard_->body()->addWidget(sweep_, 1);
+    sweepCard_->outlineWhileFocused(sweep_);
+    addExportCommands(sweep_, {tr("Sweep"), sweepCard_, [this] { return sweep_->csv(); },
+                               [this](const QString& error) { Q_EMIT failed(error); }});
+    tabs_->insertTab(kSweepTab, wrapInTab(sweepCard_), tr("Sweep"));
+    tabs_->insertTab(kGraphTab, wrapInTab(difference_), tr("Differences"));
     tabs_->addTab(wrapInTab(settings), tr("Settings"));
     tabs_->addTab(wrapInTab(layers), tr("Layers"));
     tabs_->addTab(wrapInTab(examples), tr("Examples"));
@@ -135,15 +156,38 @@ bool ComparePage::event(QEvent* event) {
     return QWidget::event(event);
 }
 
-void ComparePage::showComparison(std::shared_ptr<const Comparison> comparison) {
-    comparison_ = std::move(comparison);
+void ComparePage::chooseStyles(const std::optional<SweepCurves>& sweep) {
     styles_.clear();
-    for (size_t i = 0; comparison_ && i < comparison_->groups.size(); ++i) {
-        const SeedGroup& group = comparison_->groups[i];
-        if (group.isTwin) styles_.push_back({.name = qs(group.name), .isTwin = true});
-        if (!group.isTwin)
-            addSeriesStyle(styles_, qs(group.name), comparison_->firstRunOf(group).info.policy.global.displayFormat());
+    if (!comparison_) return;
+    std::vector<std::string> variants;
+    for (const SeedGroup& group : comparison_->groups) {
+        if (!group.isTwin) variants.push_back(comparison_->firstRunOf(group).info.variant);
     }
+    styles_ = editor_.palette().stylesFor(variants);
+    styles_.resize(comparison_->groups.size(), SeriesStyle::twin());  // The twins' groups come last.
+    for (size_t i = 0; i < styles_.size(); ++i) styles_[i].name = qs(comparison_->groups[i].name);
+    if (!sweep || !sweep->isNumeric || sweep->curves.size() > 1) return;
+    for (const auto& [value, group] : sweep->curves.front().groups)
+        styles_[group].position = static_cast<double>(value) / static_cast<double>(sweep->values.size() - 1);
+}
+
+void ComparePage::showSweep(const std::optional<SweepCurves>& sweep) {
+    const bool wasHidden = !tabs_->isTabVisible(kSweepTab);
+    tabs_->setTabVisible(kSweepTab, sweep.has_value());
+    if (!sweep) return;
+    sweep_->showSweep(*comparison_, *sweep, styles_);
+    sweepCard_->heading()->setText(sweep_->title());
+    if (wasHidden && sweep->isNumeric) tabs_->setCurrentIndex(kSweepTab);
+}
+
+void ComparePage::showComparison(std::shared_ptr<const Comparison> comparison, Project model) {
+    comparison_ = std::move(comparison);
+    const std::optional<SweepCurves> sweep = comparison_ ? findSweepCurves(*comparison_) : std::nullopt;
+    chooseStyles(sweep);
+    showSweep(sweep);
+    tabs_->setTabVisible(kGraphTab, model.variants.size() > 1);
+    difference_->setProject(std::move(model));
+    gaps_->showComparison(comparison_.get(), styles_);
     curves_->showComparison(comparison_.get(), styles_);
     showProfiles({});
     refresh();

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <QDoubleSpinBox>
+#include <QSplitter>
 #include <QTabWidget>
 
 #include "widgets/compare/comparison_plots.h"
+#include "widgets/compare/gap_chart.h"
 #include "widgets/compare/run_picker.h"
+#include "widgets/compare/sweep_chart.h"
 #include "widgets/compare/text_table_view.h"
+#include "widgets/compare/variant_difference.h"
 
 namespace mantissa {
 
@@ -14,14 +18,16 @@ class ComparePage : public QWidget {
     Q_OBJECT
 
 public:
-    ComparePage();
+    /// Takes the variants' colours from `editor`.
+    explicit ComparePage(const EditorState& editor);
 
     RunPicker& picker() { return *picker_; }
     JobBar& profileBar() { return *profileBar_; }
     /// Empty if each run is to be judged by its own.
     std::optional<double> tolerance() const;
-    /// A null comparison empties the page.
-    void showComparison(std::shared_ptr<const Comparison> comparison);
+    /// A null comparison empties the page. `model` has the first run's graph, and a variant for each group of that
+    /// graph.
+    void showComparison(std::shared_ptr<const Comparison> comparison, Project model = {});
     /// The last profile is that of float32, which the others are compared with.
     void showProfiles(std::vector<StepProfile> profiles);
 
@@ -30,6 +36,8 @@ Q_SIGNALS:
     void toleranceChanged();
     void exportRequested();
     void layerChosen(const std::string& layer);
+    /// The user wants to see the layer in the model's graph.
+    void layerRequested(const std::string& layer);
     void failed(const QString& message);
 
 protected:
@@ -37,19 +45,28 @@ protected:
 
 private:
     QLayout* makeTitleRow();
+    QWidget* makeVerdictCard();
     void addTabs();
+    void chooseStyles(const std::optional<SweepCurves>& sweep);
+    void showSweep(const std::optional<SweepCurves>& sweep);
     void refresh();
     void showVerdicts();
     void showLayers();
     void showProfile();
 
+    const EditorState& editor_;
     std::shared_ptr<const Comparison> comparison_;
     std::vector<SeriesStyle> styles_;  // One for each of the comparison's groups.
     std::vector<StepProfile> profiles_;
 
     RunPicker* picker_ = new RunPicker;
     QDoubleSpinBox* tolerance_ = new QDoubleSpinBox;
+    QSplitter* rows_ = new QSplitter(Qt::Vertical);
+    GapChart* gaps_ = new GapChart;
     QLabel* verdicts_ = makeParagraph({}, "");
+    Card* sweepCard_ = new Card(tr("Sweep"));
+    SweepChart* sweep_ = new SweepChart;
+    VariantDifference* difference_ = new VariantDifference;
     QTabWidget* tabs_ = new QTabWidget;
     ComparisonPlots* curves_ = new ComparisonPlots;
     TextTableView* metrics_ = new TextTableView("comparedFigures", tr("Final figures"));

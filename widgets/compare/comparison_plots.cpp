@@ -4,6 +4,7 @@
 
 #include "widgets/common/chart_axes.h"
 #include "widgets/common/qt_strings.h"
+#include "widgets/common/result_text.h"
 
 namespace mantissa {
 namespace {
@@ -95,7 +96,7 @@ void ComparisonPlots::showComparison(const Comparison* comparison, const std::ve
     loss_->setValueTitle(stepsPerPoint == 1 ? tr("Batch loss") : tr("Mean of %L1 batches").arg(stepsPerPoint));
     for (StepPlot* plot : plots_) plot->setLatestStep(lastStep_);
     for (StepPlot* plot : {loss_, divergence_}) plot->setStepsPerPoint(stepsPerPoint);
-    std::string metric;
+    std::optional<Metric> metric;
     for (size_t series = 0; comparison != nullptr && series < styles.size(); ++series) {
         const SeedGroup& group = comparison->groups[series];
         Curve loss, validation, divergence;
@@ -106,10 +107,10 @@ void ComparisonPlots::showComparison(const Comparison* comparison, const std::ve
                 [&](const StepRecord& step) { return group.isTwin ? step.twinLoss : step.loss; }, loss);
             if (!group.isTwin) addMeans(run, stepsPerPoint, false, &StepRecord::divergence, divergence);
             for (const ValidationRecord& record : run.validations) {
-                const Metric& headline = headlineMetric(record);
-                if (metric.empty()) metric = headline.name();
+                const Metric& headline = mostReadableMetric(record);
+                if (!metric) metric = headline;
                 const std::optional<double> value = group.isTwin ? headline.twin : headline.value;
-                if (headline.name() == metric && value) validation[record.step].values.push_back(*value);
+                if (headline.name() == metric->name() && value) validation[record.step].values.push_back(*value);
             }
         }
         for (const auto& [curve, plot] :
@@ -118,7 +119,7 @@ void ComparisonPlots::showComparison(const Comparison* comparison, const std::ve
         isValidated |= !validation.empty();
         hasTwin |= !divergence.empty();
     }
-    if (!metric.empty()) validation_->setValueTitle(asSentence(metric.substr(metric.find('_') + 1)));
+    if (metric) validation_->setValueTitle(describeMetric(*metric));
     loss_->setNote(comparison != nullptr ? "" : tr("Each run's loss. Several seeds make a band."));
     validation_->setNote(isValidated             ? ""
                          : comparison != nullptr ? tr("None of these runs was validated.")

@@ -1,7 +1,6 @@
 #include "widgets/compare/run_picker.h"
 
 #include <QFormLayout>
-#include <ranges>
 
 #include "engine/runs/comparison/sweep.h"
 #include "widgets/common/card.h"
@@ -28,14 +27,11 @@ QString exampleValuesFor(const QString& key) {
 RunPicker::RunPicker() {
     auto* runs = new Card(tr("Runs"));
     auto* untickAll = makeLink(tr("Untick All"), "untickRuns");
-    runs->header()->addStretch();
+    runs->header()->addWidget(filter_, 1);
     runs->header()->addWidget(untickAll);
-    setWidgetNames(list_, "comparedRuns", tr("Stored runs"));
-    list_->setProperty("role", "log");
-    list_->setUniformItemSizes(true);
-    list_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    runs->outlineWhileFocused(tree_);
     placeholder_->setAlignment(Qt::AlignCenter);
-    runs->body()->addWidget(list_, 1);
+    runs->body()->addWidget(tree_, 1);
     runs->body()->addWidget(placeholder_, 1);
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins(0, 0, 0, 0);
@@ -43,13 +39,8 @@ RunPicker::RunPicker() {
     layout->addWidget(runs, 1);
     layout->addWidget(makeSweepCard());
     connect(untickAll, &QPushButton::clicked, this, [this] { choose({}); });
-    connect(list_, &QListWidget::itemChanged, this, [this](const QListWidgetItem* item) {
-        std::vector<int64_t> ids = chosen_;
-        const int64_t id = item->data(Qt::UserRole).toLongLong();
-        std::erase(ids, id);
-        if (item->checkState() == Qt::Checked) ids.insert(std::ranges::upper_bound(ids, id), id);
-        choose(ids);
-    });
+    connect(tree_, &RunTree::tickedChanged, this, &RunPicker::chosenChanged);
+    connect(filter_, &QLineEdit::textChanged, tree_, &RunTree::setFilterText);
     setRuns({});
 }
 
@@ -96,36 +87,9 @@ void RunPicker::setSweep(int64_t seeds, const std::string& variation) {
 }
 
 void RunPicker::setRuns(const std::vector<RunLog>& oldestFirst) {
-    const QSignalBlocker blocker(list_);
-    // Items are reused, so that the scroll position is kept.
-    while (list_->count() > std::ssize(oldestFirst)) delete list_->takeItem(0);
-    while (list_->count() < std::ssize(oldestFirst)) list_->insertItem(0, QString());
-    for (int row = 0; const RunLog& run : std::views::reverse(oldestFirst)) {
-        QListWidgetItem* const item = list_->item(row++);
-        const QString status =
-            run.totals.status == RunStatus::Finished ? "" : " (" + qs(kRunStatuses.of(run.totals.status)) + ')';
-        item->setText(QString::number(run.info.id) + "  " + qs(run.info.label()) + status + " · " + qs(run.info.title));
-        item->setToolTip(plainToolTip(item->text()));
-        item->setData(Qt::UserRole, qlonglong{run.info.id});
-    }
-    list_->setHidden(oldestFirst.empty());
+    tree_->setRuns(oldestFirst);
+    tree_->setHidden(oldestFirst.empty());
     placeholder_->setVisible(oldestFirst.empty());
-    updateCheckStates();
-}
-
-void RunPicker::updateCheckStates() {
-    const QSignalBlocker blocker(list_);
-    for (int row = 0; row < list_->count(); ++row) {
-        const bool isChosen = std::ranges::binary_search(chosen_, list_->item(row)->data(Qt::UserRole).toLongLong());
-        list_->item(row)->setCheckState(isChosen ? Qt::Checked : Qt::Unchecked);
-    }
-}
-
-void RunPicker::choose(std::vector<int64_t> ids) {
-    std::ranges::sort(ids);
-    chosen_ = std::move(ids);
-    updateCheckStates();
-    Q_EMIT chosenChanged();
 }
 
 }  // namespace mantissa

@@ -2,11 +2,11 @@
 
 #include <QComboBox>
 #include <QLineEdit>
-#include <QListWidget>
 #include <QSpinBox>
 
-#include "engine/runs/run_log.h"
+#include "widgets/common/table_views.h"
 #include "widgets/compare/job_bar.h"
+#include "widgets/compare/run_tree.h"
 
 namespace mantissa {
 
@@ -20,8 +20,8 @@ public:
     JobBar& sweepBar() { return *sweep_; }
     void setRuns(const std::vector<RunLog>& oldestFirst);
     /// The ids of the ticked runs, in ascending order. A run may be chosen before setRuns() has listed it.
-    const std::vector<int64_t>& chosen() const { return chosen_; }
-    void choose(std::vector<int64_t> ids);
+    const std::vector<int64_t>& chosen() const { return tree_->ticked(); }
+    void choose(std::vector<int64_t> ids) { tree_->tick(std::move(ids)); }
 
     int64_t seeds() const { return seeds_->value(); }
     /// Returns "KEY=VALUES", as the --vary option takes it, or an empty string if nothing is varied.
@@ -33,10 +33,10 @@ Q_SIGNALS:
 
 private:
     QWidget* makeSweepCard();
-    void updateCheckStates();
 
-    std::vector<int64_t> chosen_;
-    QListWidget* list_ = new QListWidget;
+    RunTree* tree_ = new RunTree;
+    QLineEdit* filter_ =
+        makeFilterBox("runFilter", tr("Show only the runs with this project, variant, seed or verdict"));
     QLabel* placeholder_ = makeParagraph(tr("The store has no runs yet. Press Run, or start a sweep."));
     QSpinBox* seeds_ = new QSpinBox;
     QComboBox* key_ = new QComboBox;

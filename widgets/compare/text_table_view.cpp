@@ -57,7 +57,8 @@ public:
 
     void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
         QStyledItemDelegate::paint(painter, option, index);
-        const auto bar = model_->bars().find({index.row(), index.column()});
+        const QModelIndex cell = static_cast<const TableSorter*>(index.model())->mapToSource(index);
+        const auto bar = model_->bars().find({cell.row(), cell.column()});
         if (bar == model_->bars().end()) return;
         QRectF area = QRectF(option.rect).adjusted(4, 5, -4, -6);
         area.setWidth(std::max(1.0, area.width() * bar->second.length));
@@ -70,8 +71,10 @@ private:
     Model* model_;
 };
 
-TextTableView::TextTableView(const char* name, const QString& accessibleName) : model_(new Model(this)) {
-    setUpTable(this, model_, name, accessibleName);
+TextTableView::TextTableView(const char* name, const QString& accessibleName)
+    : model_(new Model(this)), sorter_(new TableSorter(model_, this)) {
+    setUpTable(this, sorter_, name, accessibleName);
+    makeSortable(this);
     setItemDelegate(new BarDelegate(model_));
     setSelectionBehavior(SelectRows);
     setSelectionMode(SingleSelection);

@@ -3,6 +3,7 @@
 #include <QTableView>
 
 #include "engine/runs/comparison/text_tables.h"
+#include "widgets/common/table_sorter.h"
 
 namespace mantissa {
 
@@ -19,6 +20,7 @@ public:
     TextTableView(const char* name, const QString& accessibleName);
 
     void showTable(TextTable table, Bars bars = {});
+    void setFilterText(const QString& text) { sorter_->setFilterText(text); }
     void showNothing(const QString& placeholderText);
     /// Wraps the text of the last column to the view's width, and lets rows grow to fit it.
     void wrapLastColumn();
@@ -32,6 +34,7 @@ private:
     class BarDelegate;
 
     Model* model_;
+    TableSorter* sorter_;
     QString placeholderText_;
 };
 

@@ -24,7 +24,7 @@ int playbackEndStep(const DecodeResult& decodeResult, int last) {
 
 }  // namespace
 
-DecodePage::DecodePage() {
+DecodePage::DecodePage(const VariantPalette& palette) : palette_(palette) {
     QVBoxLayout* layout = makePageLayout(this);
     auto* top = new QGridLayout;
     top->setVerticalSpacing(2);
@@ -178,13 +178,14 @@ void DecodePage::showResult(DecodeResult decodeResult) {
     method_->setText(qs(decodeResult.notice) + ' ' +
                      (decodeResult.reusedStates ? tr("Each character is one step on from the states before it.")
                                                 : tr("Each character is a pass over what came before it.")));
-    styles_.clear();
+    std::vector<std::string> names;
     size_t steps = decodeResult.twin.decoded.text.size();
     for (const VariantOutput& answer : decodeResult.variants) {
-        addSeriesStyle(styles_, qs(answer.name), answer.format);
+        names.push_back(answer.name);
         steps = std::max(steps, answer.decoded.text.size());
     }
-    styles_.push_back({.name = tr("float32 twin"), .isTwin = true});
+    styles_ = palette_.stylesFor(names);
+    styles_.push_back(SeriesStyle::twin());
     result_ = std::move(decodeResult);
     step_->setVisible(steps > 0);
     step_->setRange(0, std::max(0, static_cast<int>(steps) - 1));

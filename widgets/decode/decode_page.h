@@ -20,7 +20,8 @@ class DecodePage : public QWidget {
     Q_OBJECT
 
 public:
-    DecodePage();
+    /// Keeps a reference to `palette`.
+    explicit DecodePage(const VariantPalette& palette);
 
     QString text() const { return prompt_->text(); }
     int64_t length() const { return length_->value(); }
@@ -52,6 +53,7 @@ private:
     void showStep();
     void fitPlot();
 
+    const VariantPalette& palette_;
     std::optional<DecodeResult> result_;
     std::vector<SeriesStyle> styles_;
     bool userHasTyped_ = false;

@@ -36,10 +36,11 @@ void GraphActions::addEditing() {
         editor_.select(all);
     };
     editing_ = {
-        makeAction("addLayer", tr("&Add a Layer…"), {Qt::Key_A, QKeySequence::Find}, Nothing,
-                   [this] { Q_EMIT paletteRequested(); }),
+        makeAction("addLayer", tr("&Add a Layer…"), {Qt::Key_A}, Nothing, [this] { Q_EMIT paletteRequested(); }),
         makeAction("policy", tr("P&olicy…"), {Qt::Key_P}, Nothing,
                    [this] { edits_.choosePolicy(&canvas_, canvas_.menuPosition()); }),
+        makeAction("classPolicy", tr("Policy for Its &Whole Class…"), {Qt::SHIFT | Qt::Key_P}, Nodes,
+                   [this] { edits_.choosePolicyForClass(&canvas_, canvas_.menuPosition()); }),
         makeAction("rename", tr("Re&name"), {Qt::Key_F2}, Nodes, [this] { canvas_.renameInPlace(); }),
         makeAction("output", tr("Make or Unmake an Output"), {Qt::Key_O}, Nodes, [this] { edits_.toggleOutputs(); }),
         separator(),

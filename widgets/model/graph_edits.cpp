@@ -197,10 +197,21 @@ void GraphEdits::tidy() const {
 }
 
 void GraphEdits::choosePolicy(QWidget* parent, const QPoint& where) const {
-    showMenuForLayers(editor_.selectedLayers(), parent, where);
+    choosePolicyFor(editor_.selectedLayers(), parent, where);
 }
 
-void GraphEdits::showMenuForLayers(std::vector<std::string> layers, QWidget* parent, const QPoint& where) const {
+void GraphEdits::choosePolicyForClass(QWidget* parent, const QPoint& where) const {
+    const Graph& graph = editor_.project().graph;
+    std::set<std::string> classes;
+    for (const std::string& layer : editor_.selectedLayers()) classes.insert(graph.findLayer(layer)->className);
+    std::vector<std::string> layers;
+    for (const Layer& layer : graph.layers) {
+        if (classes.contains(layer.className)) layers.push_back(layer.name);
+    }
+    choosePolicyFor(std::move(layers), parent, where);
+}
+
+void GraphEdits::choosePolicyFor(std::vector<std::string> layers, QWidget* parent, const QPoint& where) const {
     std::erase_if(layers, [&](const std::string& layer) { return !takesPolicy(editor_.project().graph, layer); });
     const bool whole = layers.empty();
     if (whole) layers = {""};

@@ -45,14 +45,16 @@ public:
     void toggleOutputs() const;
     /// Shows the policy menu for the selected layers, or for the whole model if nothing is selected.
     void choosePolicy(QWidget* parent, const QPoint& where) const;
-    void chooseModelPolicy(QWidget* parent, const QPoint& where) const { showMenuForLayers({}, parent, where); }
+    /// Likewise, for every layer of a selected layer's class.
+    void choosePolicyForClass(QWidget* parent, const QPoint& where) const;
+    void choosePolicyFor(std::vector<std::string> layers, QWidget* parent, const QPoint& where) const;
+    void chooseModelPolicy(QWidget* parent, const QPoint& where) const { choosePolicyFor({}, parent, where); }
 
     void move(const std::map<std::string, NodeOffset>& moves) const;
     /// Returns every node to its automatic position.
     void tidy() const;
 
 private:
-    void showMenuForLayers(std::vector<std::string> layers, QWidget* parent, const QPoint& where) const;
     /// Requests `work` as one edit, and selects the nodes that it returns.
     void requestEdit(const QString& description, const std::function<NodeNames(GraphEditor&, Project&)>& work) const;
 

@@ -28,7 +28,7 @@ int matchRank(const LayerSpec& spec, const QString& search) {
 LayerPalette::LayerPalette() {
     body()->setContentsMargins(8, 8, 4, 8);
     search_->setObjectName("searchLayers");
-    search_->setPlaceholderText(tr("Find a layer"));
+    search_->setPlaceholderText(tr("Add a layer"));
     search_->setAccessibleName(search_->placeholderText());
     list_->setObjectName("palette");
     list_->setAccessibleName(tr("Kinds of layer"));

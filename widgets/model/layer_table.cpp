@@ -46,6 +46,9 @@ private:
 LayerTable::LayerTable(EditorState& editor) : editor_(editor) {
     setUpTable(this, layers_, "layers", tr("Layers and their policies"));
     setItemDelegate(new PolicyDelegate(layers_));
+    setTextElideMode(Qt::ElideLeft);
+    makeSortable(this);
+    connect(layers_, &LayerTableModel::modelReset, this, &LayerTable::syncSelection);
     connect(this, &QTableView::clicked, this, [this](const QModelIndex& index) {
         if (QGuiApplication::keyboardModifiers() == Qt::NoModifier) choosePolicy(index);
     });
@@ -67,7 +70,7 @@ void LayerTable::refresh() {
     if (!isVisible()) return;
     {
         const QScopedValueRollback guard(syncingSelection_, true);
-        layers_->setAnalysis(editor_.analysis(), editor_.dryRun().ranges);
+        layers_->showProject(editor_);
     }
     setColumnHidden(LayerTableModel::Range, !editor_.isDryRunEnabled());
     fitColumns(this);

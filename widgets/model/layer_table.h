@@ -15,6 +15,8 @@ class LayerTable : public QTableView {
 public:
     explicit LayerTable(EditorState& editor);
 
+    void setFilterText(const QString& text) { layers_->setFilter(LayerFilter(text)); }
+
 protected:
     void showEvent(QShowEvent* event) override;
 

@@ -2,6 +2,8 @@
 
 #include <QLocale>
 #include <algorithm>
+#include <cstring>
+#include <numeric>
 
 #include "engine/model/catalogue.h"
 #include "widgets/common/number_text.h"
@@ -18,15 +20,17 @@ int alignmentOf(int column) {
 
 }  // namespace
 
-std::vector<LayerTableModel::Row> LayerTableModel::rowsOf(const ProjectAnalysis& analysis,
-                                                          const std::map<std::string, ValueRange>& ranges) {
+std::vector<LayerTableModel::Row> LayerTableModel::rowsOf(const EditorState& editor) {
+    const ProjectAnalysis& analysis = editor.analysis();
+    const std::map<std::string, ValueRange>& ranges = editor.dryRun().ranges;
     std::vector<Row> rows{{.name = tr("Whole model"),
                            .parameters = analysis.parameters,
                            .help = tr("The policy of every layer that has none of its own.")}};
     std::map<std::string, size_t> rowOf;
-    for (const LayerReport& layer : analysis.variants.front().layers) {
+    for (const Layer* each : editor.layersInOrder()) {
+        const LayerReport& layer = analysis.variants.front().layers[each - analysis.project.graph.layers.data()];
         rowOf[layer.name] = rows.size();
-        Row& row = rows.emplace_back(Row{qs(layer.name), qs(layer.className)});
+        Row& row = rows.emplace_back(Row{layer.name, qs(layer.name), qs(layer.className)});
         if (!layer.output.empty()) row.shape = qs(describeSample(layer.output, " × "));
         for (const VariableReport& variable : layer.variables) row.parameters += elementCount(variable.shape);
         if (ranges.contains(layer.name)) row.range = describeRange(ranges.at(layer.name));
@@ -41,28 +45,70 @@ std::vector<LayerTableModel::Row> LayerTableModel::rowsOf(const ProjectAnalysis&
     return rows;
 }
 
-void LayerTableModel::setAnalysis(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges) {
-    std::vector<Row> rows = rowsOf(analysis, ranges);
-    const bool sameShape = std::ranges::equal(rows, rows_, {}, &Row::name, &Row::name) &&
-                           analysis.project.variants.size() == variants_.size();
+void LayerTableModel::showProject(const EditorState& editor) {
+    std::vector<Row> rows = rowsOf(editor);
+    const std::vector<Variant>& variants = editor.project().variants;
+    // An edit that only changes cells leaves the rows where they are, even if they were sorted by those cells.
+    const bool sameShape =
+        std::ranges::equal(rows, rows_, {}, &Row::name, &Row::name) && variants.size() == variants_.size();
     if (!sameShape) beginResetModel();
     rows_ = std::move(rows);
-    variants_ = analysis.project.variants;
-    if (!sameShape) return endResetModel();
+    variants_ = variants;
+    if (!sameShape) {
+        shown_ = arrange();
+        return endResetModel();
+    }
     Q_EMIT dataChanged(index(0, 0), index(rowCount({}) - 1, columnCount({}) - 1));
     Q_EMIT headerDataChanged(Qt::Horizontal, FirstVariant, columnCount({}) - 1);
 }
 
-std::optional<LayerTableModel::Cell> LayerTableModel::policyAt(const QModelIndex& index) const {
-    if (index.column() < FirstVariant || rows_.at(index.row()).className == kInputClass) return std::nullopt;
-    const Policies& policies = variants_.at(index.column() - FirstVariant).policies;
-    if (index.row() == kWholeModelRow) return Cell{policies.global, true};
-    return Cell{policies.of(layerAt(index.row())), policies.overrides.contains(layerAt(index.row()))};
+std::vector<size_t> LayerTableModel::arrange() const {
+    std::vector<size_t> shown(rows_.size());
+    std::iota(shown.begin(), shown.end(), 0);
+    std::erase_if(shown, [this](size_t i) {
+        return i != kWholeModelRow && !filter_.matches(rows_[i].layer, rows_[i].className.toStdString());
+    });
+    if (sortColumn_ < 0 || sortColumn_ >= columnCount({}) || shown.empty()) return shown;
+    std::vector<std::string> texts(rows_.size());
+    for (const size_t i : shown) texts[i] = displayText(rows_[i], sortColumn_).toStdString();
+    std::stable_sort(shown.begin() + 1, shown.end(), [&](size_t first, size_t second) {
+        if (sortOrder_ == Qt::DescendingOrder) std::swap(first, second);
+        // strverscmp() puts block9 before block10.
+        return sortColumn_ == Parameters ? rows_[first].parameters < rows_[second].parameters
+                                         : strverscmp(texts[first].c_str(), texts[second].c_str()) < 0;
+    });
+    return shown;
 }
 
-QString LayerTableModel::displayText(const QModelIndex& index) const {
-    const Row& row = rows_.at(index.row());
-    switch (index.column()) {
+void LayerTableModel::rearrange() {
+    beginResetModel();
+    shown_ = arrange();
+    endResetModel();
+}
+
+void LayerTableModel::setFilter(const LayerFilter& filter) {
+    filter_ = filter;
+    rearrange();
+}
+
+void LayerTableModel::sort(int column, Qt::SortOrder order) {
+    std::tie(sortColumn_, sortOrder_) = std::pair(column, order);
+    rearrange();
+}
+
+std::optional<LayerTableModel::Cell> LayerTableModel::policyAt(const QModelIndex& index) const {
+    return policyOf(rowAt(index.row()), index.column());
+}
+
+std::optional<LayerTableModel::Cell> LayerTableModel::policyOf(const Row& row, int column) const {
+    if (column < FirstVariant || row.className == kInputClass) return std::nullopt;
+    const Policies& policies = variants_.at(column - FirstVariant).policies;
+    if (row.layer.empty()) return Cell{policies.global, true};
+    return Cell{policies.of(row.layer), policies.overrides.contains(row.layer)};
+}
+
+QString LayerTableModel::displayText(const Row& row, int column) const {
+    switch (column) {
         case Name: return row.hasError ? "⚠ " + row.name : row.name;
         case Class: return row.className;
         case OutputShape: return row.shape;
@@ -70,14 +116,14 @@ QString LayerTableModel::displayText(const QModelIndex& index) const {
         case Range: return row.range;
         default: break;
     }
-    const std::optional<Cell> cell = policyAt(index);
+    const std::optional<Cell> cell = policyOf(row, column);
     return cell ? qs(cell->policy.name()) : "";
 }
 
 QVariant LayerTableModel::data(const QModelIndex& index, int role) const {
     if (!index.isValid()) return {};
-    const Row& row = rows_.at(index.row());
-    if (role == Qt::DisplayRole) return displayText(index);
+    const Row& row = rowAt(index.row());
+    if (role == Qt::DisplayRole) return displayText(row, index.column());
     if (role == Qt::TextAlignmentRole) return alignmentOf(index.column());
     if (role == Qt::ForegroundRole)
         return row.hasError ? theme().danger : index.column() == Name ? theme().text : theme().faint;

@@ -3,6 +3,8 @@
 #include <QAbstractTableModel>
 
 #include "engine/project/editing/project_analysis.h"
+#include "widgets/common/layer_filter.h"
+#include "widgets/editor_state.h"
 
 namespace mantissa {
 
@@ -22,15 +24,17 @@ public:
 
     using QAbstractTableModel::QAbstractTableModel;
 
-    /// `ranges` holds the dry run's output ranges, by node name.
-    void setAnalysis(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges);
+    void showProject(const EditorState& editor);
+    void setFilter(const LayerFilter& filter);
+    /// With no column, the layers are in the order in which they run. The whole model's row stays first.
+    void sort(int column, Qt::SortOrder order) override;
     /// Returns nothing for a cell that takes no policy.
     std::optional<Cell> policyAt(const QModelIndex& index) const;
     /// Returns the name of a row's layer, or an empty string for the whole model's row.
-    std::string layerAt(int row) const { return row == kWholeModelRow ? "" : rows_.at(row).name.toStdString(); }
+    std::string layerAt(int row) const { return row == kWholeModelRow ? "" : rowAt(row).layer; }
 
     int rowCount(const QModelIndex& parent) const override {
-        return parent.isValid() ? 0 : static_cast<int>(rows_.size());
+        return parent.isValid() ? 0 : static_cast<int>(shown_.size());
     }
     int columnCount(const QModelIndex& parent) const override {
         return parent.isValid() ? 0 : FirstVariant + static_cast<int>(variants_.size());
@@ -40,7 +44,8 @@ public:
 
 private:
     struct Row {
-        QString name;
+        std::string layer{};
+        QString name{};
         QString className{};
         QString shape{};
         int64_t parameters = 0;
@@ -49,11 +54,20 @@ private:
         bool hasError = false;
     };
 
-    static std::vector<Row> rowsOf(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges);
-    QString displayText(const QModelIndex& index) const;
+    static std::vector<Row> rowsOf(const EditorState& editor);
+    const Row& rowAt(int row) const { return rows_[shown_.at(row)]; }
+    std::optional<Cell> policyOf(const Row& row, int column) const;
+    QString displayText(const Row& row, int column) const;
+    /// Returns the rows that the filter leaves, in the chosen order.
+    std::vector<size_t> arrange() const;
+    void rearrange();
 
     std::vector<Row> rows_;
+    std::vector<size_t> shown_;  // Indices into rows_.
     std::vector<Variant> variants_;
+    LayerFilter filter_;
+    int sortColumn_ = -1;
+    Qt::SortOrder sortOrder_ = Qt::AscendingOrder;
 };
 
 }  // namespace mantissa

@@ -8,6 +8,7 @@
 #include "widgets/common/font_scaling.h"
 #include "widgets/common/page_layout.h"
 #include "widgets/common/qt_strings.h"
+#include "widgets/common/table_views.h"
 #include "widgets/model/problem_list.h"
 #include "widgets/settings/precision_panel.h"
 #include "widgets/settings/project_panel.h"
@@ -101,7 +102,7 @@ QWidget* ModelPage::makeModelCard() {
     variants_->setMinimumWidth(60);
     variants_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     QToolButton *tidy = makeToolButton("tidyGraph", tr("Tidy"), tr("Put every layer in its automatic place (L)")),
-                *fit = makeToolButton("fitGraph", tr("Fit"), tr("Show the whole graph (0)")),
+                *fit = makeToolButton("fitGraph", tr("Fit"), tr("Show as much of the graph as can be made out (0)")),
                 *dryRunButton = makeToolButton(
                     "try", tr("Try"), tr("Run one batch after each edit, and show each layer's output range (Ctrl+T)"));
     dryRunButton->setCheckable(true);
@@ -111,7 +112,10 @@ QWidget* ModelPage::makeModelCard() {
     card->body()->setContentsMargins(8, 4, 6, 8);
     card->header()->addWidget(switcher);
     card->header()->addStretch();
-    for (QWidget* widget : std::initializer_list<QWidget*>{tidy, fit, dryRunButton, variants_})
+    QLineEdit* const filter = makeFilterBox("tableFilter", tr("Show only the layers with this name, pattern or class"));
+    filter->hide();
+    connect(filter, &QLineEdit::textChanged, table_, &LayerTable::setFilterText);
+    for (QWidget* widget : std::initializer_list<QWidget*>{filter, tidy, fit, dryRunButton, variants_})
         card->header()->addWidget(widget);
     card->body()->addWidget(views_, 1);
     QLabel* caption = makeParagraph({}, "help");
@@ -128,6 +132,7 @@ QWidget* ModelPage::makeModelCard() {
         views_->setCurrentIndex(index);
         setFocusProxy(views_->currentWidget());
         for (QWidget* widget : {tidy, fit}) widget->setVisible(views_->currentWidget() == canvas_);
+        filter->setVisible(views_->currentWidget() == table_);
         updatePaletteVisibility();
     });
     connect(actions_, &GraphActions::paletteRequested, switcher, [this, switcher] {
@@ -186,7 +191,7 @@ void ModelPage::addSettings() {
 void ModelPage::connectEditing() {
     canvas_->addActions(actions_->editing() + actions_->viewing());
     for (QAction* action : actions_->editing()) {
-        if (!QStringList{"connect", "nextWire", "selectAll", "policy"}.contains(action->objectName()))
+        if (!QStringList{"connect", "nextWire", "selectAll", "policy", "classPolicy"}.contains(action->objectName()))
             table_->addAction(action);
     }
     canvas_->setContextMenuPolicy(Qt::CustomContextMenu);

@@ -4,6 +4,18 @@
 #include "widgets/model/policy_dialog.h"
 
 namespace mantissa {
+namespace {
+
+QString describeBriefly(const Policy& policy) {
+    if (policy.infers) return PolicyDialog::tr("In the format of its input");
+    const QString compute = qs(policy.compute.name());
+    if (policy.operands)
+        return PolicyDialog::tr("Products of %1, the rest in %2").arg(qs(policy.displayFormat().name()), compute);
+    return policy.variable == policy.compute ? PolicyDialog::tr("Weights and arithmetic in %1").arg(compute)
+                                             : PolicyDialog::tr("Arithmetic in %1, master weights").arg(compute);
+}
+
+}  // namespace
 
 void showPolicyMenu(QWidget* parent, const QPoint& where, const PolicyMenuOptions& options) {
     auto* menu = new QMenu(parent);
@@ -23,9 +35,9 @@ void showPolicyMenu(QWidget* parent, const QPoint& where, const PolicyMenuOption
     for (const std::vector<Policy>& group : commonPolicies()) {
         for (const Policy& policy : group) {
             custom &= policy != options.current;
-            add(qs(policy.name()), options.own && policy == options.current, [options, policy] {
-                options.choose(policy);
-            })->setToolTip(describePolicy(policy));
+            add(qs(policy.name()) + '\t' + describeBriefly(policy), options.own && policy == options.current,
+                [options, policy] { options.choose(policy); })
+                ->setToolTip(describePolicy(policy));
         }
         menu->addSeparator();
     }

@@ -40,9 +40,9 @@ void NumbersPage::showNumber(const QString& number) {
     number_->setText(number);
 }
 
-void NumbersPage::showSum(Format format, const QString& start, const QString& addend, int times) {
+void NumbersPage::showSum(Format format, const QString& start, const QString& addend, int times, bool plays) {
     if (!sum_->hasFormat(format)) customFormat_->setText(qs(format.name()));
-    sum_->playSum(format, start, addend, times);
+    sum_->setSum(format, start, addend, times, plays);
 }
 
 QLayout* NumbersPage::makeControls() {

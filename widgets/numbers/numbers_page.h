@@ -14,7 +14,7 @@ public:
     NumbersPage();
 
     void showNumber(const QString& number);
-    void showSum(Format format, const QString& start, const QString& addend, int times);
+    void showSum(Format format, const QString& start, const QString& addend, int times, bool plays);
 
 private:
     QLayout* makeControls();

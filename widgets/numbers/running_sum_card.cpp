@@ -75,33 +75,38 @@ void RunningSumCard::setFormats(const std::vector<Format>& formats) {
     if (format() != chosen) play();
 }
 
-void RunningSumCard::playSum(Format format, const QString& start, const QString& addend, int times) {
+void RunningSumCard::setSum(Format format, const QString& start, const QString& addend, int times, bool plays) {
     if (hasFormat(format))
         format_->setCurrentIndex(static_cast<int>(std::ranges::find(formats_, format) - formats_.begin()));
     start_->setText(start);
     addend_->setText(addend);
     count_->setValue(times);
     play();
+    if (plays) return;
+    isWaiting_ = true;
+    timer_.stop();
+    clearPoints();
+    outcome_->clear();
+    redraw();
 }
 
 void RunningSumCard::showEvent(QShowEvent* event) {
     StepPlot::showEvent(event);
-    play();
+    if (!isWaiting_) play();
 }
 
 void RunningSumCard::changeEvent(QEvent* event) {
     StepPlot::changeEvent(event);
     // The legend holds the theme's colours.
-    if (event->type() == QEvent::PaletteChange && isVisible()) QTimer::singleShot(0, this, &RunningSumCard::play);
+    if (event->type() == QEvent::PaletteChange && isVisible() && !isWaiting_)
+        QTimer::singleShot(0, this, &RunningSumCard::play);
 }
 
 void RunningSumCard::play() {
-    using enum SeriesStyle::Mark;
+    isWaiting_ = false;
     // The first three are in the order of UpdateMode.
-    const std::vector<SeriesStyle> styles{{tr("Nearest"), format()},
-                                          {tr("Stochastic"), format(), 1, false, Square},
-                                          {tr("Kahan"), format(), 2, false, Triangle},
-                                          {.name = tr("Exact"), .isTwin = true}};
+    const std::vector<SeriesStyle> styles{
+        {tr("Nearest"), 0}, {tr("Stochastic"), 1}, {tr("Kahan"), 2}, {.name = tr("Exact"), .isTwin = true}};
     QStringList entries;
     for (const SeriesStyle& style : styles) entries << style.label(style.name);
     legend_->setText(entries.join(" &nbsp; &nbsp; "));

@@ -21,7 +21,8 @@ public:
     /// Sets the formats that the user may choose from.
     void setFormats(const std::vector<Format>& formats);
     bool hasFormat(Format format) const { return std::ranges::count(formats_, format) > 0; }
-    void playSum(Format format, const QString& start, const QString& addend, int times);
+    /// Unless it `plays`, it shows only the sum's terms, so that a learner can predict the total.
+    void setSum(Format format, const QString& start, const QString& addend, int times, bool plays);
 
 protected:
     void showEvent(QShowEvent* event) override;
@@ -35,6 +36,7 @@ private:
 
     std::vector<Format> formats_{kBfloat16};
     std::optional<RunningSum> sum_;
+    bool isWaiting_ = false;  // It has been set, and not yet played.
     QLineEdit* start_ = new QLineEdit("0");
     QLineEdit* addend_ = new QLineEdit("0.01");
     QSpinBox* count_ = new QSpinBox;

@@ -1,8 +1,10 @@
 #include "widgets/probes/probe_panel.h"
 
+#include "engine/runs/exports/csv_cell.h"
 #include "widgets/common/card.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/qt_strings.h"
+#include "widgets/common/stage.h"
 #include "widgets/train/plot_commands.h"
 
 namespace mantissa {
@@ -38,9 +40,20 @@ std::string defaultProbedLayer(const ProbeRecord& probe) {
     return found == probe.layers.end() ? "" : found->layer;
 }
 
+/// Returns rich text: the lowest value, the colour ramp and the highest.
+QString describeColorScale(const ColorScale& scale) {
+    QString ramp;
+    for (int eighth = 0; eighth <= 8; ++eighth)
+        ramp +=
+            QString("<span style='background:%1'>&nbsp;&nbsp;</span>").arg(ColorScale::colorOf(eighth / 8.0).name());
+    const auto [lowest, highest] = scale.legendLabels();
+    return lowest.isEmpty() ? QString() : lowest + "&nbsp;" + ramp + "&nbsp;" + highest;
+}
+
 }  // namespace
 
-ProbePanel::ProbePanel(const std::vector<RunLog>& runs) : runs_(runs) {
+ProbePanel::ProbePanel(const std::vector<RunLog>& runs, const std::vector<Verdict>& verdicts)
+    : runs_(runs), verdicts_(verdicts) {
     for (const Measure& measure : measures()) measures_->addItem(measure.title);
     tensors_->addItems({tr("Outputs"), tr("Gradients"), tr("Updates")});
     tensors_->setCurrentIndex(kGradients);
@@ -50,20 +63,29 @@ ProbePanel::ProbePanel(const std::vector<RunLog>& runs) : runs_(runs) {
     setWidgetNames(probeSlider_, "probeTime", tr("The probe that is shown"));
     setWidgetNames(layerName_, "probedLayer", {});
     setWidgetNames(fractionsLabel_, "probedShares", {});
-    variants_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
+    for (const auto& [box, letters] : {std::pair{variants_, 9}, {measures_, 16}}) {
+        box->setMinimumContentsLength(letters);
+        box->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+    }
+    measures_->view()->setMinimumWidth(measures_->view()->sizeHintForColumn(0) + 24);
+    legend_->setProperty("role", "help");
+    legend_->setTextFormat(Qt::RichText);
+    legend_->setToolTip(tr("The heat map's scale, from best to worst. A hatched cell is NaN or infinite."));
     measures_->setMaxVisibleItems(measures_->count());
     for (QLabel* label : {layerName_, fractionsLabel_})
         label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
 
     auto* layers = new Card(tr("Layers"));
-    layers->header()->addStretch();
-    layers->header()->addWidget(variants_);
-    layers->header()->addWidget(measures_);
-    layers->body()->addWidget(heatMap_, 1);
+    layers->header()->addWidget(filter_, 1);
+    for (QWidget* widget : std::initializer_list<QWidget*>{variants_, measures_, legend_})
+        layers->header()->addWidget(widget);
+    layers->body()->addWidget(tree_, 1);
+    layers->outlineWhileFocused(tree_);
     auto* exponents = new Card;
     exponents->header()->addWidget(layerName_, 1);
     exponents->header()->addWidget(tensors_);
     exponents->body()->addWidget(chart_, 1);
+    exponents->outlineWhileFocused(chart_);
     exponents->body()->addWidget(fractionsLabel_);
     auto* sliderRow = new QHBoxLayout;
     sliderRow->setSpacing(10);
@@ -75,12 +97,16 @@ ProbePanel::ProbePanel(const std::vector<RunLog>& runs) : runs_(runs) {
     auto* row = new QHBoxLayout(this);
     row->setContentsMargins(0, 0, 0, 0);
     row->setSpacing(10);
-    for (const auto& [card, stretch] : {std::pair{layers, 4}, {exponents, 3}}) {
+    for (const auto& [card, stretch] : {std::pair{layers, 5}, {exponents, 3}}) {
         card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
         row->addWidget(card, stretch);
     }
     const auto fail = [this](const QString& error) { Q_EMIT failed(error); };
-    addExportCommands(heatMap_, {tr("Layers"), layers, [this] { return heatMap_->csv(); }, fail});
+    addPlotCommand(tree_, tr("Fold All"), Qt::Key_BracketLeft, [this] { tree_->collapseAll(); });
+    addPlotCommand(tree_, tr("Unfold All"), Qt::Key_BracketRight, [this] { tree_->expandAll(); });
+    addPlotCommand(tree_, tr("Enlarge or Restore"), Qt::Key_E, [layers] { Stage::toggle(layers); });
+    addPlotCommand(chart_, tr("Enlarge or Restore"), Qt::Key_E, [exponents] { Stage::toggle(exponents); });
+    addExportCommands(tree_, {tr("Layers"), layers, [this] { return csv(); }, fail});
     addExportCommands(chart_, {tr("Exponents"), exponents, [this] { return chart_->csv(); }, fail});
     connectControls();
 }
@@ -92,11 +118,25 @@ void ProbePanel::connectControls() {
         probe_ = probe == probeSlider_->maximum() ? std::nullopt : std::optional<size_t>(probe);
         refresh();
     });
-    connect(heatMap_, &HeatMap::cellSelected, this, [this](size_t probe, size_t layer) {
-        probe_ = probe + 1 == run()->probes.size() ? std::nullopt : std::optional(probe);
-        chooseLayer(run()->probes.front().layers.at(layer).layer);
-        Q_EMIT layerChosen(std::string(layer_));
+    connect(tree_, &LayerTree::probeChosen, this,
+            [this](size_t probe) { probeSlider_->setValue(static_cast<int>(probe)); });
+    connect(tree_, &LayerTree::layerChosen, this, [this](const std::string& layer) {
+        chooseLayer(layer);
+        Q_EMIT layerChosen(layer);
     });
+    connect(filter_, &QLineEdit::textChanged, this, [this](const QString& text) {
+        tree_->layers().setFilter(LayerFilter(text));
+        tree_->showLayer(layer_);
+    });
+}
+
+void ProbePanel::resizeEvent(QResizeEvent*) {
+    constexpr int kLinesWithLegend = 62;
+    legend_->setVisible(width() >= kLinesWithLegend * fontMetrics().height());
+}
+
+bool ProbePanel::hasLayer(const std::string& layer) const {
+    return run() != nullptr && !run()->probes.empty() && run()->probes.front().find(layer) != nullptr;
 }
 
 const RunLog* ProbePanel::run() const {
@@ -105,7 +145,7 @@ const RunLog* ProbePanel::run() const {
 
 void ProbePanel::resetForNewRuns() {
     probe_.reset();
-    heatMap_->showRun(nullptr, measures().front(), {});
+    showLayers(nullptr, 0);
     variants_->clear();
     for (const RunLog& run : runs_) variants_->addItem(qs(run.info.label()));
     variants_->setVisible(runs_.size() > 1);
@@ -117,6 +157,8 @@ void ProbePanel::resetForNewRuns() {
 
 void ProbePanel::chooseLayer(const std::string& layer) {
     layer_ = layer;
+    needsReveal_ = true;
+    if (hasLayer(layer) && !LayerFilter(filter_->text()).matches(layer)) filter_->clear();
     refresh();
 }
 
@@ -141,15 +183,10 @@ void ProbePanel::refresh() {
             variants_->setItemText(i, label);
     }
     const RunLog* const shown = run();
-    const bool hasEnded = shown != nullptr && shown->totals.status != RunStatus::Running;
-    heatMap_->showRun(shown, measures()[measures_->currentIndex()],
-                      hasEnded
-                          ? tr("This run had no probes.")
-                          : tr("Probes look into every layer now and then: its error against float32, its range and "
-                               "its lost updates."));
     const bool hasProbes = shown != nullptr && !shown->probes.empty();
     const size_t last = hasProbes ? shown->probes.size() - 1 : 0, index = std::min(probe_.value_or(last), last);
     const ProbeRecord* const probe = hasProbes ? &shown->probes[index] : nullptr;
+    showLayers(shown, index);
     const QSignalBlocker blocker(probeSlider_);
     probeSlider_->setRange(0, static_cast<int>(last));
     probeSlider_->setValue(static_cast<int>(index));
@@ -162,16 +199,48 @@ void ProbePanel::refresh() {
         return chart_->showNothing(tr("One layer's values before rounding, over the range of its format."));
     }
     if (probe->find(layer_) == nullptr) layer_ = defaultProbedLayer(*probe);
-    heatMap_->setSelectedCell(index, layer_);
+    if (std::exchange(needsReveal_, false)) tree_->showLayer(layer_);
+    Q_EMIT layerShown(layer_);
     const QString scale = probe->lossScale == 1 ? "" : tr(", scale %1").arg(qs(describeMagnitude(probe->lossScale)));
     stepLabel_->setText(tr("Step %L1").arg(probe->step) + scale);
     showExponents(*shown, *probe);
+}
+
+void ProbePanel::showLayers(const RunLog* run, size_t probe) {
+    std::vector<std::string> faulty;
+    const size_t index = run == nullptr ? verdicts_.size() : run - runs_.data();
+    if (index < verdicts_.size() && verdicts_[index].safety != Safety::Safe) {
+        for (const EventRecord& event : verdicts_[index].findings) faulty.push_back(event.layer);
+    }
+    tree_->layers().showRun(run, measures()[measures_->currentIndex()], probe, faulty);
+    tree_->setLastTrainedStep(run == nullptr ? 0 : run->totals.steps);
+    tree_->setSelectedProbe(probe);
+    tree_->setPlaceholderText(run != nullptr && run->totals.status != RunStatus::Running
+                                  ? tr("This run had no probes.")
+                                  : tr("Probes look into every layer now and then: its error against float32, its "
+                                       "range and its lost updates."));
+    const std::optional<ColorScale>& scale = tree_->layers().colorScale();
+    legend_->setText(scale ? describeColorScale(*scale) : "");
+}
+
+std::string ProbePanel::csv() const {
+    const Measure& measure = measures()[measures_->currentIndex()];
+    std::string table = fmt::format("layer,step,{}\n", measure.key);
+    if (run() == nullptr) return table;
+    for (const ProbeRecord& probe : run()->probes) {
+        for (const LayerStatistics& layer : probe.layers) {
+            if (const auto value = measure.of(layer))
+                table += csvCell(layer.layer) + ',' + csvCell(probe.step) + ',' + csvCell(*value) + '\n';
+        }
+    }
+    return table;
 }
 
 void ProbePanel::showExponents(const RunLog& run, const ProbeRecord& probe) {
     const int tensors = tensors_->currentIndex();
     const LayerStatistics* const layer = probe.find(layer_);
     layerName_->setText(tr("Exponents in %1").arg(qs(layer_)));
+    layerName_->setToolTip(plainToolTip(layerName_->text()));
     fractionsLabel_->clear();
     if (layer == nullptr || exponentsOf(*layer, tensors).empty())
         return chart_->showNothing(tensors == kUpdates   ? tr("This layer has no weights to update.")

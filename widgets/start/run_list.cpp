@@ -10,6 +10,10 @@ RunList::RunList() : Card(tr("Runs")) {
     storeName_->setObjectName("storeName");
     storeName_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     header()->addWidget(storeName_, 1);
+    QLineEdit* const filter = makeFilterBox("storedRunFilter", tr("Show only the runs with this in some cell"));
+    connect(filter, &QLineEdit::textChanged, sorter_, &TableSorter::setFilterText);
+    header()->addWidget(filter);
+    makeSortable(table_);
     const auto any = [](const Runs&) { return true; };
     const auto one = [](const Runs& runs) { return runs.size() == 1; };
     const auto resumable = [](const Runs& runs) { return runs.size() == 1 && runs[0].canResume; };
@@ -80,7 +84,8 @@ void RunList::addButton(const char* name, QAction* action) {
 
 RunList::Runs RunList::selected() const {
     Runs runs;
-    for (const QModelIndex& row : table_->selectionModel()->selectedRows()) runs.push_back(runs_->runAt(row.row()));
+    for (const QModelIndex& row : table_->selectionModel()->selectedRows())
+        runs.push_back(runs_->runAt(sorter_->mapToSource(row).row()));
     std::ranges::sort(runs, {}, [](const RunLog& run) { return run.info.id; });
     return runs;
 }
@@ -104,7 +109,7 @@ void RunList::setRuns(std::vector<RunLog> runs) {
     table_->setColumnWidth(RunTableModel::Note, 1);
     QItemSelectionModel* selection = table_->selectionModel();
     if (!selection->hasSelection())
-        selection->setCurrentIndex(runs_->index(0, 0), QItemSelectionModel::Select | QItemSelectionModel::Rows);
+        selection->setCurrentIndex(sorter_->index(0, 0), QItemSelectionModel::Select | QItemSelectionModel::Rows);
 }
 
 }  // namespace mantissa

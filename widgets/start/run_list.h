@@ -2,6 +2,7 @@
 
 #include "widgets/common/card.h"
 #include "widgets/common/labels.h"
+#include "widgets/common/table_sorter.h"
 #include "widgets/common/table_views.h"
 #include "widgets/start/run_table_model.h"
 
@@ -41,7 +42,8 @@ private:
     void addButton(const char* name, QAction* action);
 
     RunTableModel* runs_ = new RunTableModel(this);
-    QTableView* table_ = makeTable(runs_, "runs", tr("Runs"));
+    TableSorter* sorter_ = new TableSorter(runs_, this);
+    QTableView* table_ = makeTable(sorter_, "runs", tr("Runs"));
     QLabel* storeName_ = makeLabel({}, "faint");
     QLabel* noRuns_ = makeParagraph(tr("No runs yet. Choose an example and press Run: every run is kept here."));
 };

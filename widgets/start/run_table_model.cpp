@@ -4,7 +4,9 @@
 #include <QLocale>
 #include <algorithm>
 
+#include "engine/runs/run_verdict.h"
 #include "widgets/common/qt_strings.h"
+#include "widgets/common/table_sorter.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -14,10 +16,10 @@ constexpr int kMaxNoteLength = 60;
 
 QString describeResult(const RunLog& run, bool ofTwin) {
     if (run.validations.empty()) return "–";
-    const Metric& metric = headlineMetric(run.validations.back());
+    const Metric& metric = mostReadableMetric(run.validations.back());
     const std::optional<double> value = ofTwin ? metric.twin : metric.value;
     if (!value) return "–";
-    return (ofTwin ? "" : qs(kMetricKinds.of(metric.kind)) + " ") + QLocale().toString(*value, 'g', 4);
+    return (ofTwin ? "" : qs(kMetricKinds.of(metric.kind)) + " ") + qs(describeQuantity(*value));
 }
 
 QString runCellText(const RunLog& run, int column) {
@@ -32,6 +34,7 @@ QString runCellText(const RunLog& run, int column) {
         case Policy: return qs(run.info.policy.describe() + run.info.changeSuffix());
         case Framework: return qs(kFrameworks.of(run.info.policy.framework));
         case Status: return qs(kRunStatuses.of(run.totals.status));
+        case Judged: return run.totals.status == RunStatus::Running ? "" : qs(kSafeties.of(verdictOn(run).safety));
         case Steps: return QLocale().toString(qlonglong{run.totals.steps});
         case Skipped: return QLocale().toString(qlonglong{run.totals.skippedSteps});
         default: return describeResult(run, column == Twin);
@@ -64,7 +67,11 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
     const RunLog& run = runs_.at(index.row());
     if (role == Qt::DisplayRole) return runCellText(run, index.column());
     if (role == Qt::TextAlignmentRole) return runColumnAlignment(index.column());
+    if (role == TableSorter::kSortRole && index.column() == Started) return qlonglong{run.info.id};
+    if (role == TableSorter::kSortRole && index.column() == Result && !run.validations.empty())
+        return mostReadableMetric(run.validations.back()).value;
     if (role == Qt::ToolTipRole) {
+        if (index.column() == Judged) return plainToolTip(qs(verdictOn(run).message));
         if (index.column() == Policy) return plainToolTip(qs(run.info.describePolicy()));
         const QString checkpoint =
             run.checkpointStep ? tr("It has a backup of step %L1.").arg(*run.checkpointStep) : tr("It has no backup.");
@@ -79,9 +86,10 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
 QVariant RunTableModel::headerData(int section, Qt::Orientation orientation, int role) const {
     if (orientation != Qt::Horizontal) return {};
     if (role == Qt::TextAlignmentRole) return runColumnAlignment(section);
-    const QStringList titles{
-        tr("Run"),   tr("Started"), tr("Project and variant"), tr("Policy"),       tr("Framework"), tr("Status"),
-        tr("Steps"), tr("Skipped"), tr("Validation"),          tr("Float32 twin"), tr("Note")};
+    const QStringList titles{tr("Run"),        tr("Started"),      tr("Project and variant"),
+                             tr("Policy"),     tr("Framework"),    tr("Status"),
+                             tr("Verdict"),    tr("Steps"),        tr("Skipped"),
+                             tr("Validation"), tr("Float32 twin"), tr("Note")};
     return role == Qt::DisplayRole ? titles.value(section) : QVariant();
 }
 

@@ -11,7 +11,21 @@ class RunTableModel : public QAbstractTableModel {
     Q_OBJECT
 
 public:
-    enum Column { Id, Started, Title, Policy, Framework, Status, Steps, Skipped, Result, Twin, Note, ColumnCount };
+    enum Column {
+        Id,
+        Started,
+        Title,
+        Policy,
+        Framework,
+        Status,
+        Judged,
+        Steps,
+        Skipped,
+        Result,
+        Twin,
+        Note,
+        ColumnCount
+    };
 
     using QAbstractTableModel::QAbstractTableModel;
 

@@ -8,15 +8,15 @@
 
 namespace mantissa {
 
-/// Explains one event below the plots: what happened, in which layer, and what to do. It offers to fix an overflow.
+/// Explains one event, beside the list of them: what happened, in which layer, and what to do. It offers to fix an
+/// overflow.
 class EventDetailsBar : public QFrame {
     Q_OBJECT
 
 public:
     EventDetailsBar();
 
-    /// `othersAreRunning` says whether any run on the page is still training.
-    void showDetails(const RunLog& run, const EventRecord& event, bool othersAreRunning);
+    void showDetails(const RunLog& run, const EventRecord& event, bool namesRun);
 
 Q_SIGNALS:
     void fixRequested();

@@ -1,26 +1,13 @@
 #include "widgets/train/event_list.h"
 
-#include <QScrollBar>
-#include <utility>
+#include <numeric>
 
-#include "engine/runs/explain_run.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/qt_strings.h"
+#include "widgets/common/result_text.h"
 #include "widgets/icons.h"
 
 namespace mantissa {
-namespace {
-
-constexpr int kRunRole = Qt::UserRole, kEventRole = Qt::UserRole + 1;
-
-/// Keeps the list scrolled to its end as it grows, unless the user has scrolled back.
-void autoScrollToEnd(QScrollBar* bar) {
-    QObject::connect(bar, &QScrollBar::rangeChanged, bar, [bar, end = 0](int, int newEnd) mutable {
-        if (bar->value() >= std::exchange(end, newEnd)) bar->setValue(newEnd);
-    });
-}
-
-}  // namespace
 
 EventPriority eventPriority(const EventRecord& event) {
     if (!event.finding || event.finding->kind == FindingKind::ScaleProbing) return EventPriority::Harmless;
@@ -28,43 +15,72 @@ EventPriority eventPriority(const EventRecord& event) {
     return isPortabilityProblem(event.finding->kind) ? EventPriority::Portability : EventPriority::Warning;
 }
 
-EventList::EventList() : Card(tr("Events")) {
-    setWidgetNames(list_, "events", tr("Events"));
-    list_->setProperty("role", "log");
-    list_->setUniformItemSizes(true);
-    list_->setIconSize({14, 14});
-    list_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-    autoScrollToEnd(list_->verticalScrollBar());
-    placeholder_->setAlignment(Qt::AlignCenter);
-    body()->addWidget(list_, 1);
-    body()->addWidget(placeholder_, 1);
-
+EventList::EventList(const std::vector<RunLog>& runs) : runs_(runs) {
+    setWidgetNames(this, "events", tr("Findings"));
+    setProperty("role", "log");
+    setUniformItemSizes(true);
+    setIconSize({14, 14});
+    setTextElideMode(Qt::ElideMiddle);
+    setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
     const auto select = [this](const QListWidgetItem* item) {
-        if (item == nullptr) return;
-        Q_EMIT eventSelected({item->data(kRunRole).toULongLong(), item->data(kEventRole).toULongLong()});
+        if (item != nullptr) Q_EMIT eventSelected(groups_.at(item->data(Qt::UserRole).toULongLong()).first);
     };
-    connect(list_, &QListWidget::currentItemChanged, this, select);
-    connect(list_, &QListWidget::itemClicked, this, select);
+    connect(this, &QListWidget::currentItemChanged, this, select);
+    connect(this, &QListWidget::itemClicked, this, select);
 }
 
-void EventList::add(EventIndex index, const EventRecord& event, const QString& prefix) {
-    const Glyph glyph = eventPriority(event) == EventPriority::Harmless ? Glyph::Note
-                        : event.isSkip()                                ? Glyph::Error
-                                                                        : Glyph::Warning;
-    const QString text = prefix + qs(event.message);
-    auto* item = new QListWidgetItem(icon(glyph), text, list_);
-    item->setToolTip(plainToolTip(text));
-    item->setData(kRunRole, qulonglong{index.run});
-    item->setData(kEventRole, qulonglong{index.event});
-    if (list_->count() > kMaxItems) {
-        const QSignalBlocker blocker(list_);
-        delete list_->takeItem(0);
+void EventList::forgetEvents() {
+    const QSignalBlocker blocker(this);
+    clear();
+    groups_.clear();
+    openGroups_.clear();
+}
+
+void EventList::add(EventIndex index) {
+    const EventRecord& event = runs_[index.run].events[index.event];
+    if (event.isFix()) std::erase_if(openGroups_, [&](const auto& entry) { return get<0>(entry.first) == index.run; });
+    size_t group = groups_.size();
+    if (event.finding)
+        group = openGroups_.try_emplace({index.run, event.type, event.finding->kind, event.layer}, group).first->second;
+    if (group == groups_.size()) groups_.push_back({index});
+    ++groups_[group].count;
+    groups_[group].lastStep = event.step;
+    isStale_ = true;
+}
+
+QString EventList::describe(const Group& group) const {
+    const EventRecord& event = firstOf(group);
+    if (!event.finding || event.type == EventType::TwinFailure) return qs(event.message);
+    const QString steps = group.lastStep == event.step ? tr("step %L1").arg(event.step)
+                                                       : tr("steps %L1 to %L2").arg(event.step).arg(group.lastStep);
+    const QString skips = event.isSkip() ? qs(counted(group.count, "skip")) + ", " : "";
+    return describeFinding(event) + ": " + skips + steps;
+}
+
+void EventList::refresh(std::span<const SeriesStyle> styles) {
+    constexpr int kMaxRowsInView = 3;
+    if (!std::exchange(isStale_, false)) return;
+    std::vector<size_t> order(groups_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater{}, [this](size_t i) { return eventPriority(firstOf(groups_[i])); });
+    order.resize(std::min<size_t>(order.size(), kMaxRows));
+
+    const QSignalBlocker blocker(this);
+    const QVariant selected = currentItem() == nullptr ? QVariant() : currentItem()->data(Qt::UserRole);
+    for (int row = 0; const size_t index : order) {
+        const Group& group = groups_[index];
+        const EventRecord& event = firstOf(group);
+        QListWidgetItem* const line = row++ < count() ? item(row - 1) : new QListWidgetItem(this);
+        line->setIcon(icon(eventPriority(event) == EventPriority::Harmless ? Glyph::Note
+                           : event.isSkip()                                ? Glyph::Error
+                                                                           : Glyph::Warning));
+        line->setText((runs_.size() > 1 ? styles[group.first.run].name + " · " : "") + describe(group));
+        line->setToolTip(plainToolTip(line->text() + (event.finding ? '\n' + qs(event.message) : "")));
+        line->setData(Qt::UserRole, qulonglong{index});
+        if (line->data(Qt::UserRole) == selected) setCurrentItem(line);
     }
-}
-
-void EventList::updatePlaceholder() {
-    list_->setVisible(list_->count() > 0);
-    placeholder_->setVisible(list_->count() == 0);
+    setMinimumHeight(std::min(count(), kMaxRowsInView) * sizeHintForRow(0));
 }
 
 }  // namespace mantissa

@@ -3,8 +3,7 @@
 #include <QListWidget>
 
 #include "engine/runs/run_log.h"
-#include "widgets/common/card.h"
-#include "widgets/common/labels.h"
+#include "widgets/train/series_style.h"
 
 namespace mantissa {
 
@@ -18,29 +17,39 @@ enum class EventPriority { Harmless, Portability, Warning, Skip };
 
 EventPriority eventPriority(const EventRecord& event);
 
-/// The Train page's Events card: one line for each skipped step, warning or change, oldest first.
-class EventList : public Card {
+/// Lists what happened in the runs, the gravest first. The events of one cause, layer and run share a row.
+class EventList : public QListWidget {
     Q_OBJECT
 
 public:
-    static constexpr int kMaxItems = 1000;
+    static constexpr int kMaxRows = 1000;
 
-    EventList();
+    /// Keeps a reference to `runs`.
+    explicit EventList(const std::vector<RunLog>& runs);
 
-    void clear() { list_->clear(); }
-    /// Appends a line with `prefix` and the event's message. Beyond kMaxItems, the oldest line is removed.
-    void add(EventIndex index, const EventRecord& event, const QString& prefix);
-    /// Shows the placeholder text if there are no events, and otherwise the list.
-    void updatePlaceholder();
+    void forgetEvents();
+    void add(EventIndex index);
+    /// Shows what has been added. `styles` has one for each run.
+    void refresh(std::span<const SeriesStyle> styles);
 
 Q_SIGNALS:
-    /// The user has clicked an event, or moved to it with the keyboard.
+    /// The user has clicked a row, or moved to it with the keyboard. The index is that of its first event.
     void eventSelected(mantissa::EventIndex index);
 
 private:
-    QListWidget* list_ = new QListWidget;
-    QLabel* placeholder_ =
-        makeParagraph(tr("Nothing has overflowed. Skipped steps and silent trouble are explained here."));
+    struct Group {
+        EventIndex first;
+        int64_t count = 0, lastStep = 0;
+    };
+
+    const EventRecord& firstOf(const Group& group) const { return runs_[group.first.run].events[group.first.event]; }
+    QString describe(const Group& group) const;
+
+    const std::vector<RunLog>& runs_;
+    std::vector<Group> groups_;
+    /// The groups that later events may join, by run, type, kind of finding and layer. A fix ends those of its run.
+    std::map<std::tuple<size_t, EventType, FindingKind, std::string>, size_t> openGroups_;
+    bool isStale_ = false;
 };
 
 }  // namespace mantissa

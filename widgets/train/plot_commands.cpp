@@ -70,14 +70,16 @@ void save(const PlotExport& options) {
 
 }  // namespace
 
-void addPlotCommand(QWidget* plot, const QString& text, const QKeySequence& shortcut,
-                    const std::function<void()>& command) {
+QAction* addPlotCommand(QWidget* plot, const QString& text, const QKeySequence& shortcut,
+                        const std::function<void()>& command) {
     auto* action = new QAction(text, plot);
     action->setShortcut(shortcut);
     action->setShortcutContext(Qt::WidgetShortcut);
+    action->setShortcutVisibleInContextMenu(true);
     QObject::connect(action, &QAction::triggered, plot, command);
     plot->addAction(action);
     plot->setContextMenuPolicy(Qt::ActionsContextMenu);
+    return action;
 }
 
 void addExportCommands(QWidget* plot, const PlotExport& options) {

@@ -6,8 +6,8 @@
 namespace mantissa {
 
 /// Adds a command to the plot's context menu. Its shortcut works while the plot has the focus.
-void addPlotCommand(QWidget* plot, const QString& text, const QKeySequence& shortcut,
-                    const std::function<void()>& command);
+QAction* addPlotCommand(QWidget* plot, const QString& text, const QKeySequence& shortcut,
+                        const std::function<void()>& command);
 
 /// Describes how a plot is copied and saved.
 struct PlotExport {

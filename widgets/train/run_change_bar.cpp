@@ -29,8 +29,8 @@ RunChangeBar::RunChangeBar() {
     add(layers_, "changedLayer", tr("The layer to change"), 3);
     add(policy_, "changedPolicy", tr("Its policy from here on"), 5);
     add(update_, "changedUpdate", tr("How narrow variables take updates from here on"), 4);
-    row->addSpacing(8);
-    row->addWidget(makeLabel(tr("Learning rate")));
+    row->addSpacing(20);
+    row->addWidget(makeLabel(tr("Every variant's learning rate"), "heading"));
     add(rate_, "changedRate", tr("A constant rate from here on, for every variant and the twin"), 2);
     update_->addItems(updateModeTitles());
 

@@ -91,6 +91,8 @@ void RunToolBar::setVariants(const std::vector<Variant>& variants, bool resetTic
         box->setObjectName("variant:" + qs(variant.name));
         box->setChecked(!resetTicks && ticked.contains(variant.name));
         static_cast<QHBoxLayout*>(variants_->layout())->insertWidget(static_cast<int>(boxes_.size()), box);
+        box->setIconSize({13, 13});
+        connect(box, &QCheckBox::clicked, this, &RunToolBar::ticksChanged);
         boxes_.push_back(box);
     }
     if (tickedVariants().empty()) boxes_.at(0)->setChecked(true);
@@ -98,6 +100,12 @@ void RunToolBar::setVariants(const std::vector<Variant>& variants, bool resetTic
 
 void RunToolBar::tickOnly(const std::vector<std::string>& names) {
     for (size_t i = 0; i < boxes_.size(); ++i) boxes_[i]->setChecked(std::ranges::count(names, names_[i]) > 0);
+    if (tickedVariants().empty()) boxes_.at(0)->setChecked(true);
+    Q_EMIT ticksChanged();
+}
+
+void RunToolBar::showMarkers(const VariantPalette& palette) {
+    for (size_t i = 0; const SeriesStyle& style : palette.stylesFor(names_)) boxes_[i++]->setIcon(style.icon());
 }
 
 std::vector<size_t> RunToolBar::tickedVariants() const {

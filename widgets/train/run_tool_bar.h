@@ -7,6 +7,7 @@
 
 #include "engine/ops/backend.h"
 #include "engine/project/training_config.h"
+#include "widgets/train/series_style.h"
 
 namespace mantissa {
 
@@ -29,12 +30,16 @@ public:
     /// only the first is ticked.
     void setVariants(const std::vector<Variant>& variants, bool resetTicks);
 
+    /// Shows each variant's marker beside its tick.
+    void showMarkers(const VariantPalette& palette);
     void tickOnly(const std::vector<std::string>& names);
     std::vector<size_t> tickedVariants() const;
     std::string backend() const { return backends_->currentData().toString().toStdString(); }
 
 Q_SIGNALS:
     void backendChanged();
+    /// The user has ticked or unticked a variant, or tickOnly() has been called.
+    void ticksChanged();
 
 private:
     QAction* addCommand(const char* name, const QIcon& buttonIcon, const QString& text, const QKeySequence& shortcut);

@@ -3,78 +3,36 @@
 
 #include "widgets/train/step_plot.h"
 
-#include <qcustomplot.h>
-#undef slots  // Qt's macro would clash with the optimizer slots of a policy.
-
-#include <QScopedValueRollback>
+#include <span>
 
 #include "engine/runs/exports/csv_cell.h"
 #include "widgets/common/chart_axes.h"
 #include "widgets/common/controls.h"
-#include "widgets/common/number_text.h"
+#include "widgets/common/qt_strings.h"
+#include "widgets/common/stage.h"
 #include "widgets/theme.h"
+#include "widgets/train/axis_tickers.h"
 #include "widgets/train/plot_commands.h"
 
 namespace mantissa {
 namespace {
 
-constexpr int kPixelsPerSymbol = 6;
-
-/// Always gives at least two ticks. A short axis may hold one round number or none, which shows no scale.
-class MinTwoTicksTicker : public QCPAxisTicker {
-protected:
-    QVector<double> createTickVector(double step, const QCPRange& range) override {
-        constexpr int kFinerTickCount = 4;
-        if (const QVector<double> defaultTicks = ticksWithin(range, step); defaultTicks.size() >= 2)
-            return defaultTicks;
-        const QScopedValueRollback finer(mTickCount, kFinerTickCount);
-        const QVector<double> ticks = ticksWithin(range, getTickStep(range));
-        return ticks.size() > 2 ? QVector<double>{ticks.front(), ticks.back()} : ticks;
-    }
-
-private:
-    QVector<double> ticksWithin(const QCPRange& range, double step) {
-        QVector<double> ticks = QCPAxisTicker::createTickVector(step, range);
-        trimTicks(range, ticks, false);
-        return ticks;
-    }
-};
-
-/// Puts ticks on integers only. With `exponents`, the tick at n is labelled as 2 to the power of n.
-class IntegerTicker final : public MinTwoTicksTicker {
-public:
-    explicit IntegerTicker(bool exponents) : exponents_(exponents) {}
-
-protected:
-    double getTickStep(const QCPRange& range) override { return wholeTickStep(range.size() / tickCount()); }
-
-    QString getTickLabel(double tick, const QLocale& locale, QChar, int) override {
-        return exponents_ ? "2" + superscript(std::llround(tick)) : locale.toString(std::llround(tick));
-    }
-
-private:
-    bool exponents_;
-};
+constexpr int kPixelsPerSymbol = 6, kPixelsBetweenMarkers = 110;
 
 QCPScatterStyle scatterStyleFor(const SeriesStyle& style) {
-    constexpr std::array kShapes{QCPScatterStyle::ssCircle, QCPScatterStyle::ssSquare, QCPScatterStyle::ssTriangle,
-                                 QCPScatterStyle::ssDiamond};
-    return {kShapes.at(static_cast<size_t>(style.mark)), style.color(), style.color(), style.isTwin ? 9.0 : 5.5};
+    return {style.marker(style.isTwin ? 4.5 : 3.4), Qt::NoPen, style.color()};
 }
 
 }  // namespace
 
 StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
     : Card(heading),
-      heading_(heading),
+      title_(heading),
       defaultValueTitle_(valueTitle),
       kind_(kind),
       plot_(new QCustomPlot),
       cursorLine_(new QCPItemStraightLine(plot_)) {
-    readout_->setTextFormat(Qt::RichText);
-    readout_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
-    readout_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
-    header()->addWidget(readout_, 1);
+    this->heading()->setMinimumWidth(1);
     body()->addWidget(plot_, 1);
     setWidgetNames(plot_, "canvas", heading);
     plot_->setMinimumSize(120, 70);
@@ -92,19 +50,14 @@ StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
 
     setUpAxes();
     setValueTitle(valueTitle);
+    addViewCommands();
     setUpInteraction();
-    restyle();
+    outlineWhileFocused(plot_);
+    updateView();
 }
 
 void StepPlot::setUpAxes() {
-    plot_->xAxis->setLabel(tr("Step"));
     plot_->xAxis->setTicker(QSharedPointer<IntegerTicker>::create(false));
-    if (kind_ == Kind::Scale || kind_ == Kind::Count)
-        plot_->yAxis->setTicker(QSharedPointer<IntegerTicker>::create(kind_ == Kind::Scale));
-    else
-        plot_->yAxis->setTicker(QSharedPointer<MinTwoTicksTicker>::create());
-    plot_->yAxis->setNumberFormat("g");
-    plot_->yAxis->setNumberPrecision(4);
     plot_->yAxis2->setRange(0, 1);  // This hidden axis holds markers at a fixed height.
     for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
         axis->setTickLength(0);
@@ -139,16 +92,65 @@ void StepPlot::setUpInteraction() {
         plot_->xAxis->scaleRange(zoom);
         plot_->xAxis->moveRange(shift * plot_->xAxis->range().size());
     };
-    addPlotCommand(plot_, tr("Fit and Follow"), Qt::Key_Home, [this] { Q_EMIT fitRequested(); });
-    addPlotCommand(plot_, tr("Zoom In"), Qt::Key_Plus, [=] { move(0.5, 0); });
-    addPlotCommand(plot_, tr("Zoom Out"), Qt::Key_Minus, [=] { move(2, 0); });
-    addPlotCommand(plot_, tr("Earlier"), Qt::Key_Left, [=] { move(1, -0.25); });
-    addPlotCommand(plot_, tr("Later"), Qt::Key_Right, [=] { move(1, 0.25); });
+    addCommand(tr("Fit and Follow"), Qt::Key_Home, [this] { Q_EMIT fitRequested(); });
+    addCommand(tr("Zoom In"), Qt::Key_Plus, [=] { move(0.5, 0); });
+    addCommand(tr("Zoom Out"), Qt::Key_Minus, [=] { move(2, 0); });
+    addCommand(tr("Earlier"), Qt::Key_Left, [=] { move(1, -0.25); });
+    addCommand(tr("Later"), Qt::Key_Right, [=] { move(1, 0.25); });
     addExportCommands(plot_,
-                      {heading_, this, [this] { return csv(); }, [this](const QString& error) { Q_EMIT failed(error); },
+                      {title_, this, [this] { return csv(); }, [this](const QString& error) { Q_EMIT failed(error); },
                        [this](const QString& path, bool asPdf) {
                            return asPdf ? plot_->savePdf(path) : plot_->savePng(path, 0, 0, 2);
                        }});
+}
+
+QAction* StepPlot::addCommand(const QString& text, const QKeySequence& key, const std::function<void()>& command) {
+    return addPlotCommand(plot_, text, key, command);
+}
+
+void StepPlot::addViewCommands() {
+    smoothing_ = addCommand(tr("Smooth"), Qt::Key_S, [this] { updateView(); });
+    logarithmic_ = addCommand(tr("Logarithmic Scale"), Qt::Key_L, [this] { updateView(); });
+    for (QAction* choice : {smoothing_, logarithmic_}) choice->setCheckable(true);
+    smoothing_->setVisible(kind_ == Kind::Curve || kind_ == Kind::Magnitude);
+    logarithmic_->setVisible(kind_ != Kind::Scale);
+    addCommand(tr("Enlarge or Restore"), Qt::Key_E, [this] { Stage::toggle(this); });
+
+    auto* button = new QToolButton;
+    setWidgetNames(button, "plotMenu", tr("Options for %1").arg(title_));
+    button->setText("•••");
+    button->setFocusPolicy(Qt::NoFocus);  // The plot has the same menu, under the Menu key.
+    header()->addWidget(button);
+    connect(button, &QToolButton::clicked, this, [this, button] {
+        auto* menu = new QMenu(this);
+        menu->setAttribute(Qt::WA_DeleteOnClose);
+        menu->addActions(plot_->actions());
+        menu->popup(button->mapToGlobal(button->rect().bottomLeft()));
+    });
+}
+
+void StepPlot::setSmoothed(bool isSmoothed) {
+    smoothing_->setChecked(isSmoothed);
+    updateView();
+}
+
+void StepPlot::setHelp(const QString& help) {
+    heading()->setToolTip(plainToolTip(help_ = help));
+    plot_->setAccessibleDescription(help);
+}
+
+void StepPlot::updateView() {
+    heading()->setText(smoothing_->isChecked() ? tr("%1, smoothed").arg(title_) : title_);
+    if (logarithmic_->isChecked()) {
+        plot_->yAxis->setTicker(QSharedPointer<LogarithmTicker>::create());
+    } else if (kind_ == Kind::Scale || kind_ == Kind::Count) {
+        plot_->yAxis->setTicker(QSharedPointer<IntegerTicker>::create(kind_ == Kind::Scale));
+    } else {
+        plot_->yAxis->setTicker(QSharedPointer<MinTwoTicksTicker>::create());
+    }
+    readout_.shrink();
+    restyle();
+    Q_EMIT redrawNeeded();
 }
 
 void StepPlot::restyle() {
@@ -181,7 +183,12 @@ void StepPlot::restyle() {
         if (series.high != nullptr) series.high->setBrush(bandColor);
         series.skips->setScatterStyle({QCPScatterStyle::ssCross, markPen, Qt::NoBrush, 7});
         series.notFinite->setScatterStyle({QCPScatterStyle::ssTriangle, markPen, Qt::NoBrush, 8});
-        series.end->setScatterStyle(scatterStyleFor(series.style));
+        series.symbols->setScatterStyle(scatterStyleFor(series.style));
+        series.forecast->setPen(QPen(series.style.color(), 1.6, Qt::DotLine));
+        // The twin of a distance is a yardstick, and so is a band from zero.
+        const bool isYardstick = series.style.isTwin && kind_ == Kind::Magnitude && !logarithmic_->isChecked();
+        series.line->setBrush(isYardstick ? QBrush(bandColor) : QBrush());
+        if (isYardstick) series.line->setPen(QPen(series.style.color(), 2));
     }
     filledFor_.reset();
     stale_ = true;
@@ -196,7 +203,9 @@ void StepPlot::changeEvent(QEvent* event) {
 }
 
 bool StepPlot::eventFilter(QObject* watched, QEvent* event) {
-    if (event->type() == QEvent::Resize) {
+    if (event->type() == QEvent::Resize || event->type() == QEvent::Show) {
+        if (event->type() == QEvent::Resize && static_cast<QResizeEvent*>(event)->oldSize().width() != plot_->width())
+            readout_.shrink();
         stale_ = true;
         Q_EMIT redrawNeeded();
     }
@@ -206,29 +215,58 @@ bool StepPlot::eventFilter(QObject* watched, QEvent* event) {
 
 void StepPlot::setSeries(const std::vector<SeriesStyle>& styles) {
     plot_->clearGraphs();
-    series_.clear();
+    for (const Series& series : std::exchange(series_, {})) delete series.visibility;
+    readout_.shrink();
     setValueTitle(defaultValueTitle_);
     for (const auto& [step, items] : std::exchange(changes_, {})) {
         plot_->removeItem(items.first);
         plot_->removeItem(items.second);
     }
     for (const SeriesStyle& style : styles) {
-        const Series& series =
-            series_.emplace_back(Series{style, plot_->addGraph(), plot_->addGraph(),
-                                        plot_->addGraph(plot_->xAxis, plot_->yAxis2), plot_->addGraph()});
+        const size_t number = series_.size() + 1;
+        QAction* const visibility =
+            addCommand({}, number <= 9 ? QString::number(number) : QString(), [this] { updateView(); });
+        visibility->setCheckable(true);
+        visibility->setChecked(true);
+        visibility->setVisible(styles.size() > 1);
+        const Series& series = series_.emplace_back(Series{style, plot_->addGraph(), plot_->addGraph(),
+                                                           plot_->addGraph(plot_->xAxis, plot_->yAxis2),
+                                                           plot_->addGraph(), plot_->addGraph(), visibility});
+        setSeriesName(number - 1, style.name);
         for (QCPGraph* graph : {series.line, series.skips}) graph->setAdaptiveSampling(false);
         if (kind_ == Kind::Scale || kind_ == Kind::Count) series.line->setLineStyle(QCPGraph::lsStepLeft);
-        for (QCPGraph* marks : {series.skips, series.notFinite, series.end}) marks->setLineStyle(QCPGraph::lsNone);
-        for (QCPGraph* graph : {series.line, series.end}) graph->setLayer(style.isTwin ? "twin" : "main");
+        for (QCPGraph* marks : {series.skips, series.notFinite, series.symbols}) marks->setLineStyle(QCPGraph::lsNone);
+        for (QCPGraph* graph : {series.line, series.symbols}) graph->setLayer(style.isTwin ? "twin" : "main");
     }
     restyle();
+}
+
+void StepPlot::setSeriesName(size_t series, const QString& name) {
+    Series& target = series_.at(series);
+    target.style.name = name;
+    target.visibility->setText(target.style.symbol() + ' ' + QString(name).replace('&', "&&"));
+}
+
+void StepPlot::clearPoints() {
+    for (Series& series : series_)
+        series = {series.style,   series.line,     series.skips,     series.notFinite,
+                  series.symbols, series.forecast, series.visibility};
+    filledFor_.reset();
+    stale_ = true;
+}
+
+void StepPlot::setZeroForecast(size_t series, std::optional<double> step) {
+    if (std::exchange(series_.at(series).zeroForecast, step) == step) return;
+    filledFor_.reset();
+    stale_ = true;
 }
 
 void StepPlot::add(size_t series, int64_t step, double value, bool skipped) {
     Series& target = series_.at(series);
     const bool isFinite = std::isfinite(value) && (kind_ != Kind::Scale || value > 0);
     target.curve.add({step, value});
-    if (isFinite) target.lastFinite = {step, value};
+    target.varies |= value != target.curve.points().front().value;
+    if (isFinite) target.lastFinite = target.curve.points().size() - 1;
     if (isFinite && skipped) target.skipped.add({step, value});
     target.marks += skipped || !isFinite ? 1 : 0;
     filledFor_.reset();
@@ -236,35 +274,69 @@ void StepPlot::add(size_t series, int64_t step, double value, bool skipped) {
 }
 
 double StepPlot::plottedValue(double value) const {
-    const double height = kind_ == Kind::Scale ? std::log2(value) : value;
+    const double height = kind_ == Kind::Scale        ? std::log2(value)
+                          : logarithmic_->isChecked() ? std::log10(value)
+                                                      : value;
     return std::isfinite(height) ? height : qQNaN();
 }
 
+const CurvePyramid& StepPlot::drawnCurve(Series& series) const {
+    size_t longest = 0;
+    for (const Series& each : series_) longest = std::max(longest, each.curve.points().size());
+    const size_t window = smoothing_->isChecked() ? SmoothedCurve::windowFor(longest) : 1;
+    return window == 1 ? series.curve : series.smoothed.update(series.curve, window);
+}
+
 void StepPlot::fillGraphs() {
+    const QCPRange range = plot_->xAxis->range();
+    const std::tuple wanted(range.lower, range.upper, qRound(plot_->width() * plot_->devicePixelRatioF()));
+    if (std::exchange(filledFor_, wanted) == wanted) return;
+    // The series take turns along the axis, so that the markers of lines that coincide do not hide each other.
+    for (double turn = 0.5; Series & series : series_)
+        fillGraphsOf(series, turn++ / static_cast<double>(series_.size()));
+}
+
+void StepPlot::fillGraphsOf(Series& series, double symbolPhase) {
     using Points = std::vector<DownsampledCurve::Point>;
     const QCPRange range = plot_->xAxis->range();
     const int columns = qRound(plot_->width() * plot_->devicePixelRatioF());
-    const std::tuple wanted(range.lower, range.upper, columns);
-    if (std::exchange(filledFor_, wanted) == wanted) return;
-    const auto downsampled = [&](const CurvePyramid& all) {
-        return all.downsampled(range.lower, range.upper, columns);
-    };
     const auto fill = [&](QCPGraph* graph, const Points& points) {
         graph->data()->clear();
-        for (const auto& [step, value] : points) graph->addData(static_cast<double>(step), plottedValue(value));
+        for (const auto& [step, value] :
+             series.visibility->isChecked() ? std::span(points) : std::span(points).first(0))
+            graph->addData(static_cast<double>(step), graph == series.notFinite ? value : plottedValue(value));
     };
-    for (const Series& series : series_) {
-        const DownsampledCurve curve = downsampled(series.curve);
-        fill(series.line, curve.line());
-        // Symbols that touch show nothing, and are slow to draw.
-        const bool hasRoom = series.line->dataCount() * kPixelsPerSymbol < plot_->width();
-        series.line->setScatterStyle(kind_ == Kind::Samples && hasRoom ? scatterStyleFor(series.style)
-                                                                       : QCPScatterStyle());
-        fill(series.skips, downsampled(series.skipped).line());
-        fill(series.end, series.lastFinite ? Points{*series.lastFinite} : Points{});
-        series.notFinite->data()->clear();
-        for (const int64_t step : curve.notFinite()) series.notFinite->addData(static_cast<double>(step), 0.95);
+    const CurvePyramid& drawn = drawnCurve(series);
+    const DownsampledCurve curve = drawn.downsampled(range.lower, range.upper, columns);
+    const Points line = curve.line();
+    fill(series.line, line);
+    // Symbols that touch show nothing, and are slow to draw.
+    const bool marksEach = kind_ == Kind::Samples && std::ssize(line) * kPixelsPerSymbol < plot_->width();
+    series.line->setScatterStyle(marksEach ? scatterStyleFor(series.style) : QCPScatterStyle());
+
+    Points skips = series.skipped.downsampled(range.lower, range.upper, columns).line(), symbols, notFinite, forecast;
+    for (DownsampledCurve::Point& skip : skips) {
+        const auto onLine = std::ranges::lower_bound(drawn.points(), skip.step, {}, &DownsampledCurve::Point::step);
+        if (onLine != drawn.points().end() && std::isfinite(skip.value)) skip.value = onLine->value;
     }
+    const double spacing = kPixelsBetweenMarkers * range.size() / std::max(plot_->width(), 1);
+    double next =
+        marksEach || series.style.isTwin || series_.size() < 3 ? INFINITY : range.lower + symbolPhase * spacing;
+    for (const DownsampledCurve::Point& point : line) {
+        if (static_cast<double>(point.step) < next) continue;
+        symbols.push_back(point);
+        next += spacing * (1 + std::floor((static_cast<double>(point.step) - next) / spacing));
+    }
+    if (series.lastFinite) symbols.push_back(drawn.points()[*series.lastFinite]);
+    if (series.lastFinite && series.zeroForecast) forecast = {symbols.back(), {std::llround(*series.zeroForecast), 0}};
+    for (const int64_t step : curve.notFinite()) notFinite.push_back({step, 0.95});
+    fill(series.skips, skips);
+    fill(series.symbols, symbols);
+    fill(series.notFinite, notFinite);
+    fill(series.forecast, forecast);
+    if (series.high == nullptr) return;
+    fill(series.low, series.lows);
+    fill(series.high, series.highs);
 }
 
 void StepPlot::addBand(size_t series, int64_t step, double low, double high) {
@@ -278,8 +350,8 @@ void StepPlot::addBand(size_t series, int64_t step, double low, double high) {
         target.high->setChannelFillGraph(target.low);
         restyle();
     }
-    target.low->addData(static_cast<double>(step), low);
-    target.high->addData(static_cast<double>(step), high);
+    target.lows.push_back({step, low});
+    target.highs.push_back({step, high});
 }
 
 void StepPlot::addChange(int64_t step) {
@@ -298,7 +370,7 @@ void StepPlot::addChange(int64_t step) {
 }
 
 void StepPlot::setStepTitle(const QString& title) {
-    plot_->xAxis->setLabel(title);
+    stepTitle_ = title;
 }
 
 void StepPlot::setValueTitle(const QString& title) {
@@ -334,12 +406,24 @@ void StepPlot::setLatestStep(int64_t step) {
     stale_ |= std::exchange(latestStep_, step) != step;
 }
 
+std::pair<double, double> StepPlot::valueRange() const {
+    return {plot_->yAxis->range().lower, plot_->yAxis->range().upper};
+}
+
+bool StepPlot::isEmpty() const {
+    return std::ranges::all_of(series_, [](const Series& series) { return series.curve.points().empty(); });
+}
+
+bool StepPlot::isFlat() const {
+    return std::ranges::none_of(series_, [](const Series& series) { return series.varies || series.marks > 0; });
+}
+
 int StepPlot::pointCount(size_t series) const {
     return static_cast<int>(series_.at(series).curve.points().size());
 }
 
 int StepPlot::bandCount(size_t series) const {
-    return series_.at(series).high == nullptr ? 0 : series_.at(series).high->dataCount();
+    return static_cast<int>(series_.at(series).highs.size());
 }
 
 double StepPlot::xPixelForStep(double step) const {
@@ -353,7 +437,7 @@ int StepPlot::markCount(size_t series) const {
 void StepPlot::fitValueAxis() {
     std::optional<QCPRange> values;
     for (const Series& series : series_) {
-        for (const QCPGraph* graph : {series.line, series.low, series.high}) {
+        for (const QCPGraph* graph : {series.line, series.low, series.high, series.forecast}) {
             bool found = false;
             const QCPRange graphRange =
                 graph == nullptr ? QCPRange() : graph->getValueRange(found, QCP::sdBoth, plot_->xAxis->range());
@@ -361,8 +445,9 @@ void StepPlot::fitValueAxis() {
         }
     }
     QCPRange range = values.value_or(QCPRange(0, 1));
-    if (kind_ == Kind::Magnitude || kind_ == Kind::Count) range.lower = 0;
-    if (kind_ == Kind::Count) range.upper = std::max(range.upper, 4.0);
+    const bool isLinear = !logarithmic_->isChecked();
+    if (isLinear && (kind_ == Kind::Magnitude || kind_ == Kind::Count)) range.lower = 0;
+    if (isLinear && kind_ == Kind::Count) range.upper = std::max(range.upper, 4.0);
     if (kind_ == Kind::Scale && range.size() < 4) range.upper = range.lower + 4;
     if (range.size() == 0) range = range.lower == 0 ? QCPRange(0, 1) : QCPRange(range.lower * 0.98, range.lower * 1.02);
     const double margin = range.size() * (kind_ == Kind::Samples ? 0.15 : 0.07);
@@ -377,11 +462,17 @@ QString StepPlot::describeValue(double value) const {
     if (std::isinf(value)) return value > 0 ? "∞" : "−∞";
     const bool isInteger =
         kind_ == Kind::Count || (kind_ == Kind::Scale && value >= 1 && value < 1e9 && value == std::floor(value));
-    return isInteger ? locale().toString(std::llround(value)) : locale().toString(value, 'g', 4);
+    return isInteger ? locale().toString(std::llround(value)) : qs(describeQuantity(value));
+}
+
+// An enlarged plot covers the legend, and so names its series.
+QString StepPlot::labelValue(const Series& series, const QString& value) const {
+    if (qobject_cast<Stage*>(parentWidget()) != nullptr) return series.style.label(series.style.name + ": " + value);
+    return series.style.label(series.style.isTwin && kind_ == Kind::Magnitude ? tr("yardstick %1").arg(value) : value);
 }
 
 // Returns the number and the values of the recorded step nearest to the cursor, among the curves that reach it.
-QStringList StepPlot::valuesNear(double step) const {
+QStringList StepPlot::valuesNear(double step) {
     constexpr double kTolerancePixels = 4;  // Without this, the end of a long curve could not be hit.
     const double tolerance =
         std::max(0.5, kTolerancePixels * plot_->xAxis->range().size() / std::max(plot_->width(), 1));
@@ -401,33 +492,24 @@ QStringList StepPlot::valuesNear(double step) const {
     if (!nearest) return {};
     const int64_t last = nearest->step, first = (last - 1) / stepsPerPoint_ * stepsPerPoint_ + 1;
     QStringList parts{first >= last ? tr("step %L1").arg(last) : tr("steps %L1–%L2").arg(first).arg(last)};
-    for (const Series& series : series_) {
-        const auto found = std::ranges::lower_bound(series.curve.points(), last, {}, &DownsampledCurve::Point::step);
-        if (found != series.curve.points().end() && found->step == last)
-            parts << series.style.label(describeValue(found->value));
+    for (Series& series : series_) {
+        const auto& points = drawnCurve(series).points();
+        const auto found = std::ranges::lower_bound(points, last, {}, &DownsampledCurve::Point::step);
+        if (series.visibility->isChecked() && found != points.end() && found->step == last)
+            parts << labelValue(series, describeValue(found->value));
     }
     return parts;
 }
 
-QStringList StepPlot::latestValues() const {
+QStringList StepPlot::latestValues() {
     QStringList parts;
-    for (const Series& series : series_) {
-        if (series.curve.points().empty()) continue;
-        const auto [step, value] = series.curve.points().back();
-        parts << series.style.label(step >= latestStep_ ? describeValue(value)
+    for (Series& series : series_) {
+        if (series.curve.points().empty() || !series.visibility->isChecked()) continue;
+        const auto [step, value] = drawnCurve(series).points().back();
+        parts << labelValue(series, step >= latestStep_ ? describeValue(value)
                                                         : tr("%1 at step %L2").arg(describeValue(value)).arg(step));
     }
     return parts;
-}
-
-void StepPlot::showReadout() {
-    QStringList parts = readout();
-    readout_->setText(parts.join(" &nbsp; "));
-    // Whole values are dropped until the text fits, because a clipped number would be misread.
-    while (isVisible() && !parts.isEmpty() && readout_->sizeHint().width() > readout_->width()) {
-        parts.removeLast();
-        readout_->setText(parts.isEmpty() ? QString() : parts.join(" &nbsp; ") + " …");
-    }
 }
 
 void StepPlot::redraw() {
@@ -440,9 +522,10 @@ void StepPlot::redraw() {
     const QFontMetrics small(plot_->yAxis->labelFont());
     const bool titleFits = small.horizontalAdvance(valueTitle_) <= plot_->height() - 3 * small.height() / 2;
     plot_->yAxis->setLabel(titleFits ? valueTitle_ : QString());
+    plot_->xAxis->setLabel(plot_->height() > 9 * small.height() ? stepTitle_ : QString());
     fillGraphs();
     fitValueAxis();
-    showReadout();
+    readout_.show(readout());
     const QRect available = plot_->layout()->contentsRect();
     note_->setVisible(note_->heightForWidth(available.width()) <= available.height());
     cursorLine_->setVisible(cursor_.has_value());

@@ -1,113 +1,94 @@
 #pragma once
 
-#include <QPushButton>
 #include <QSplitter>
-#include <QTimer>
 
-#include "engine/runs/run_log.h"
+#include "widgets/editor_state.h"
 #include "widgets/probes/probe_panel.h"
 #include "widgets/train/event_details_bar.h"
 #include "widgets/train/event_list.h"
 #include "widgets/train/run_change_bar.h"
-#include "widgets/train/step_plot.h"
-#include "widgets/train/verdict_bar.h"
+#include "widgets/train/run_plots.h"
+#include "widgets/train/verdict_cards.h"
 
 namespace mantissa {
 
-/// The Train page: the plots, events and probes of live or stored runs.
+/// The Train page: the verdicts on live or stored runs, and below them the plots, probes and findings.
 class TrainPage : public QWidget {
     Q_OBJECT
 
 public:
-    TrainPage();
+    /// Takes the variants' colours from `editor`.
+    explicit TrainPage(const EditorState& editor);
 
     /// Replaces the page's runs with these, and plots what they have recorded so far.
     void showRuns(std::vector<RunLog> runs);
-    void append(const std::vector<Record>& records);
+    /// Shows these after the page's present runs.
+    void addRuns(std::vector<RunLog> runs);
+    /// A record's variant counts from the run `firstRun`.
+    void append(const std::vector<Record>& records, size_t firstRun = 0);
     /// Appends the new records of a run that another process is training, and updates its status.
     void extend(size_t run, const RunLog& added);
     /// Empties the page, and says why.
     void showNothing(const QString& title, const QString& reason);
-
     /// Gives most of the page to the card that contains `part`. If no card does, restores the default sizes.
-    void enlarge(const QWidget* part);
+    void emphasize(const QWidget* part);
 
     const std::vector<RunLog>& runs() const { return runs_; }
+    /// These have one for each run.
+    const std::vector<SeriesStyle>& styles() const { return styles_; }
+    const std::vector<Verdict>& verdicts() const { return verdicts_; }
     RunChangeBar& changeBar() { return *changeBar_; }
     ProbePanel& probes() { return *probes_; }
 
 Q_SIGNALS:
     void exportRequested();
-    void fixRequested(size_t run, const mantissa::EventRecord& event);
-    void keepRequested(const mantissa::RunLog& run);
+    void nextStepRequested(size_t run, const mantissa::NextStep& step);
+    /// The user wants to see the layer of this run in the model's graph.
+    void layerRequested(size_t run, const std::string& layer);
+    /// The verdicts are up to date with the runs.
+    void judged();
     void failed(const QString& message);
 
 protected:
     bool event(QEvent* event) override;
 
 private:
-    void addPlots(QVBoxLayout* layout);
-    /// Makes the plots and the heat map share one range of steps and one cursor.
-    void linkPlots();
-    void setStepRange(double first, double last);
-    void setCursorStep(std::optional<double> step);
-    void chooseStyles();
-    /// A run's label mentions any change of its policy, so call this after one.
-    void updateSeriesName(size_t run);
-    void plotStep(size_t run, const StepRecord& step, int64_t skipsSoFar);
-    void plotValidation(size_t run, const ValidationRecord& validation);
-    void plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value);
-
+    QLayout* makeTitleRow();
+    void connectPlots();
     void connectEvents();
+
     const EventRecord& eventAt(EventIndex index) const { return runs_[index.run].events[index.event]; }
-    /// An event that is left out of the list is still marked on the plots, and may still be selected.
-    void addEvent(EventIndex index, bool addToList = true);
+    void addEvent(EventIndex index);
     void selectNearestSkip(double step, double tolerance);
     /// Explains the event in the details bar, and moves the cursor and the probe panel to it.
     void selectEvent(EventIndex index);
-    void refreshEventDetails();
-
+    void refreshFindings();
     void refresh();
-    void showNotes();
-    void showLegend();
-    void redrawNext();
 
+    const EditorState& editor_;
     std::vector<RunLog> runs_;
     std::vector<SeriesStyle> styles_;
-    /// For each run, the index of its twin's series. The runs of one experiment share a twin.
-    std::vector<size_t> twinSeries_;
-    /// The last step plotted for each plot and twin series, so that a shared twin is plotted only once.
-    std::map<std::pair<const StepPlot*, size_t>, int64_t> twinSteps_;
-    /// Whether the range of steps grows with the runs. Panning or zooming turns this off.
-    bool following_ = true;
-    bool hasLossScale_ = false;  // Whether any step had a loss scale.
-    size_t nextToRedraw_ = 0;
+    std::vector<Verdict> verdicts_;
     std::optional<EventIndex> selectedEvent_;
     /// The priority of the event that was last selected automatically. Only a fix or a higher priority replaces it.
     EventPriority autoSelectedPriority_ = EventPriority::Harmless;
-
-    QSplitter* rows_ = new QSplitter(Qt::Vertical);
-    /// Each card, with its default stretch factor in its row.
-    std::vector<std::pair<QWidget*, int>> cards_;
-    bool isEnlarged_ = false;
+    /// Whether the probe panel has been turned to the worst layer of a run that ended unsafe.
+    bool hasShownWorstLayer_ = false;
+    bool isEmphasized_ = false;
 
     QLabel* title_ = makeLabel({}, "title");
-    QLabel* legend_ = makeParagraph({}, "");
+    QLabel* legend_ = makeParagraph({}, "faint");
     QPushButton* export_ = new QPushButton(tr("Export…"));
-    StepPlot* loss_ = new StepPlot(tr("Loss"), tr("Batch loss"), StepPlot::Kind::Curve);
-    StepPlot* divergence_ = new StepPlot(tr("Divergence from float32"), tr("Distance"), StepPlot::Kind::Magnitude);
-    StepPlot* scale_ = new StepPlot(tr("Loss scale (× skipped)"), tr("Scale"), StepPlot::Kind::Scale);
-    StepPlot* skips_ = new StepPlot(tr("Overflow skips"), tr("Skips"), StepPlot::Kind::Count);
-    StepPlot* validation_ = new StepPlot(tr("Validation"), tr("Result"), StepPlot::Kind::Samples);
-    StepPlot* lostUpdates_ = new StepPlot(tr("Lost updates"), tr("Share lost"), StepPlot::Kind::Magnitude);
-    std::array<StepPlot*, 6> plots_{loss_, divergence_, scale_, skips_, lostUpdates_, validation_};
-    VerdictBar* verdictBar_ = new VerdictBar;
+    VerdictCards* cards_ = new VerdictCards;
     RunChangeBar* changeBar_ = new RunChangeBar;
-    ProbePanel* probes_ = new ProbePanel(runs_);
+    QSplitter* rows_ = new QSplitter(Qt::Vertical);
+    RunPlots* plots_ = new RunPlots(runs_);
+    ProbePanel* probes_ = new ProbePanel(runs_, verdicts_);
+    Card* findings_ = new Card;
+    EventList* events_ = new EventList(runs_);
     EventDetailsBar* detailsBar_ = new EventDetailsBar;
-    EventList* events_ = new EventList;
+
     QTimer refreshTimer_;
-    QTimer redrawTimer_;
     /// When refresh() was last called, in milliseconds. It is cleared once every plot has been redrawn.
     std::optional<double> refreshedAt_;
 };

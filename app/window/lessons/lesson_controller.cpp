@@ -15,6 +15,7 @@
 #include "engine/support/overloaded.h"
 #include "engine/training/preflight_checks.h"
 #include "widgets/common/qt_strings.h"
+#include "widgets/common/stage.h"
 
 namespace mantissa {
 
@@ -48,7 +49,9 @@ LessonController::LessonController(LessonPanel& panel, Document& document, Edito
         files_.addToRecentFiles(path);
         openFile(path);
     });
-    connect(&panel, &LessonPanel::highlightRequested, this, &LessonController::highlight);
+    connect(&panel, &LessonPanel::stepShown, this, &LessonController::prepareStep);
+    connect(&training, &TrainingController::runPressed, this, &LessonController::onRunPressed);
+    connect(&training, &TrainingController::aboutToFix, this, &LessonController::onFixPressed);
     connect(&panel, &LessonPanel::actionRequested, this, &LessonController::runStep);
     connect(&panel, &LessonPanel::exportRequested, this, &LessonController::exportLesson);
     connect(&panel, &LessonPanel::restartRequested, this, [this] { begin(Lesson(panel_.lesson())); });
@@ -101,7 +104,8 @@ void LessonController::close() {
 
 void LessonController::highlight(std::optional<WatchTarget> target) {
     delete spotlight_;
-    if (!target) return pages_.train->enlarge(nullptr);
+    delete stage_;
+    if (!target) return pages_.train->emphasize(nullptr);
     // Each target's page, and the object name of its widget there.
     const std::map<WatchTarget, std::pair<QWidget*, const char*>> widgets{
         {WatchTarget::Bits, {pages_.numbers, "number"}},
@@ -125,8 +129,76 @@ void LessonController::highlight(std::optional<WatchTarget> target) {
     const auto& [page, name] = widgets.at(*target);
     if (page == pages_.data) pages_.data->showPreview();
     pages_.show(page);
+    delete page->findChild<Stage*>();  // The user may have enlarged a card.
     spotlight_ = new Spotlight(page->findChild<QWidget*>(name));
-    pages_.train->enlarge(spotlight_);
+    pages_.train->emphasize(spotlight_);
+    QWidget* const card = spotlight_->parentWidget();
+    if (!isPresenting_ || card->property("role") != "card" || !card->isVisible()) return;
+    stage_ = new Stage(card, false);
+    spotlight_->hide();
+}
+
+void LessonController::setPresenting(bool isPresenting) {
+    isPresenting_ = isPresenting;
+    if (!panel_.isHidden()) highlight(panel_.lesson().steps[panel_.currentStep()].watched);
+}
+
+bool LessonController::isOnLessonsProject() const {
+    return !panel_.isHidden() && projectGeneration_ == document_.generation();
+}
+
+void LessonController::prepareStep() {
+    const LessonStep& step = panel_.lesson().steps[panel_.currentStep()];
+    highlight(step.watched);
+    if (!step.action) return;
+    if (const auto* const sum = std::get_if<ShowSum>(&*step.action)) {
+        const bool isDone = panel_.work().steps[panel_.currentStep()].outcome.has_value();
+        pages_.numbers->showSum(sum->format, qs(sum->start), qs(sum->addend), static_cast<int>(sum->times), isDone);
+    }
+    const auto* const train = std::get_if<TrainVariants>(&*step.action);
+    if (train != nullptr && training_.isIdle() && isOnLessonsProject()) training_.selectVariants(train->variants);
+}
+
+void LessonController::onRunPressed() {
+    if (!isOnLessonsProject() || panel_.busyStep()) return;
+    const size_t index = panel_.currentStep();
+    const LessonStep& step = panel_.lesson().steps[index];
+    const auto* const train = step.action ? std::get_if<TrainVariants>(&*step.action) : nullptr;
+    if (train == nullptr) return;
+    // Any other run is the learner's own, and one that cannot start is refused in the usual way.
+    const bool doesStep = !whyRefused([&] {
+        Project ticked = training_.currentRequest().project;
+        for (const std::string& name : train->variants) std::ignore = ticked.variant(name);
+        checkTrainable(ticked);
+        if (!panel_.work().steps[index].outcome) applySettingsOf(step);
+    });
+    if (!doesStep) return;
+    panel_.setBusy(index);
+    isWaitingForRun_ = true;
+}
+
+void LessonController::onFixPressed() {
+    if (!isOnLessonsProject() || panel_.busyStep()) return;
+    // The button appears as soon as the run fails, which is a step before the lesson asks for the fix.
+    const std::vector<LessonStep>& steps = panel_.lesson().steps;
+    size_t index = panel_.currentStep();
+    const auto isFix = [&](size_t i) {
+        const std::optional<LessonAction>& action = steps[i].action;
+        return action && std::holds_alternative<FixOverflow>(*action);
+    };
+    if (!isFix(index) && (++index == steps.size() || !isFix(index))) return;
+    panel_.turn(static_cast<int>(index - panel_.currentStep()));
+    panel_.setBusy(index);
+    isWaitingForRun_ = true;
+}
+
+void LessonController::applySettingsOf(const LessonStep& step) {
+    Project changed = document_.project();
+    step.applySettings(changed);
+    // Edits made by the lesson alone should not prompt the user to save.
+    const bool wasUntouched = !document_.isModified() && document_.path().empty();
+    if (!step.settings.empty()) document_.edit({qs(step.title), [&](Project& project) { project = changed; }});
+    if (wasUntouched) document_.history().setClean();
 }
 
 void LessonController::runStep(size_t index) {
@@ -145,12 +217,7 @@ void LessonController::runStep(size_t index) {
     const LessonStep& step = panel_.lesson().steps.at(index);
     panel_.setBusy(index);
     const std::optional<std::string> error = whyRefused([&] {
-        Project changed = document_.project();
-        step.applySettings(changed);
-        // Edits made by the lesson alone should not prompt the user to save.
-        const bool wasUntouched = !document_.isModified() && document_.path().empty();
-        if (!step.settings.empty()) document_.edit({qs(step.title), [&](Project& project) { project = changed; }});
-        if (wasUntouched) document_.history().setClean();
+        applySettingsOf(step);
         if (step.action) runAction(*step.action);
     });
     error ? panel_.fail(asSentence(*error)) : highlight(step.watched);
@@ -162,60 +229,61 @@ void LessonController::runAction(const LessonAction& action) {
     const auto showVariant = [&](const std::string& name) {
         editor_.showVariant(&project.variant(name) - project.variants.data());
     };
-    std::visit(
-        Overloaded{
-            [&](const ShowNumber& show) {
-                pages_.show(pages_.numbers);
-                pages_.numbers->showNumber(qs(show.number));
-                panel_.finish(evaluateAction(show));
-            },
-            [&](const ShowSum& show) {
-                pages_.show(pages_.numbers);
-                pages_.numbers->showSum(show.format, qs(show.start), qs(show.addend), static_cast<int>(show.times));
-                panel_.finish(evaluateAction(show));
-            },
-            [&](const ShowLayer& show) {
-                pages_.show(pages_.model);
-                showVariant(show.variant);
-                editor_.selectLayers({show.layer});
-                panel_.finish({});
-            },
-            [&](const ShowPreview& show) {
-                showVariant(show.variant);
-                pages_.data->showPreview();
-                pages_.show(pages_.data);
-                pages_.data->preview().showTestChart(show.narrowCoordinates);
-                job_.start([this, show, project, backend](const Cancelled&) {
-                    return
-                        [this, outcome = evaluateAction(show, project, {backend.name, 1})] { panel_.finish(outcome); };
-                });
-            },
-            [&](const TrainVariants& train) {
-                checkTrainable(withVariants(project, train.variants));
-                training_.selectVariants(train.variants);
-                isWaitingForRun_ = true;
-                training_.launch(training_.currentRequest(), false);
-            },
-            [&](const SweepVariants& sweep) {
-                planLessonSweep(sweep, project);  // Throws if the sweep is not valid for this project.
-                training_.selectVariants(sweep.variants);
-                pages_.show(pages_.compare);
-                pages_.compare->picker().setSweep(sweep.seeds, sweep.variation);
-                isWaitingForSweep_ = true;
-                compare_.sweep();
-            },
-            [&](const FixOverflow&) {
-                job_.start([this, path = training_.storePath(), runs = lastRuns_, backend](const Cancelled&) {
-                    return [this, request = std::make_shared<TrainingRequest>(
-                                      requestToFixFirstOverflow(path, runs, backend))] {
-                        if (!training_.isIdle()) return panel_.fail(tr("Another run was started first."));
-                        isWaitingForRun_ = true;
-                        training_.launch(std::move(*request), false);
-                    };
-                });
-            },
-        },
-        action);
+    std::visit(Overloaded{
+                   [&](const ShowNumber& show) {
+                       pages_.show(pages_.numbers);
+                       pages_.numbers->showNumber(qs(show.number));
+                       panel_.finish(evaluateAction(show));
+                   },
+                   [&](const ShowSum& show) {
+                       pages_.show(pages_.numbers);
+                       pages_.numbers->showSum(show.format, qs(show.start), qs(show.addend),
+                                               static_cast<int>(show.times), true);
+                       panel_.finish(evaluateAction(show));
+                   },
+                   [&](const ShowLayer& show) {
+                       pages_.show(pages_.model);
+                       showVariant(show.variant);
+                       editor_.selectLayers({show.layer});
+                       panel_.finish({});
+                   },
+                   [&](const ShowPreview& show) {
+                       showVariant(show.variant);
+                       pages_.data->showPreview();
+                       pages_.show(pages_.data);
+                       pages_.data->preview().showTestChart(show.narrowCoordinates);
+                       job_.start([this, show, project, backend](const Cancelled&) {
+                           return [this, outcome = evaluateAction(show, project, {backend.name, 1})] {
+                               panel_.finish(outcome);
+                           };
+                       });
+                   },
+                   [&](const TrainVariants& train) {
+                       checkTrainable(withVariants(project, train.variants));
+                       training_.selectVariants(train.variants);
+                       isWaitingForRun_ = true;
+                       training_.launch(training_.currentRequest(), false);
+                   },
+                   [&](const SweepVariants& sweep) {
+                       planLessonSweep(sweep, project);  // Throws if the sweep is not valid for this project.
+                       training_.selectVariants(sweep.variants);
+                       pages_.show(pages_.compare);
+                       pages_.compare->picker().setSweep(sweep.seeds, sweep.variation);
+                       isWaitingForSweep_ = true;
+                       compare_.sweep();
+                   },
+                   [&](const FixOverflow&) {
+                       job_.start([this, path = training_.storePath(), runs = lastRuns_, backend](const Cancelled&) {
+                           return [this, request = std::make_shared<TrainingRequest>(
+                                             requestToFixFirstOverflow(path, runs, backend))] {
+                               if (!training_.isIdle()) return panel_.fail(tr("Another run was started first."));
+                               isWaitingForRun_ = true;
+                               training_.launch(std::move(*request), false);
+                           };
+                       });
+                   },
+               },
+               action);
 }
 
 void LessonController::onTrainingEnded() {

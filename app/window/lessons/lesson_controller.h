@@ -35,6 +35,8 @@ public:
     /// Whether the lesson may be closed. Asks the user if written answers would be lost.
     bool confirmLeaving();
     void exportLesson();
+    /// While presenting, the card that a step points at has its page to itself.
+    void setPresenting(bool isPresenting);
 
 Q_SIGNALS:
     void exported(const QString& path);
@@ -44,6 +46,14 @@ private:
     void close();
     /// Shows the page that holds `target`, and outlines its widget. With no target, only removes the outline.
     void highlight(std::optional<WatchTarget> target);
+    /// Sets the window up for the panel's step, without doing it.
+    void prepareStep();
+    bool isOnLessonsProject() const;
+    /// Count the window's own Run and fix buttons as doing a step that asks for the same.
+    void onRunPressed();
+    void onFixPressed();
+    /// Throws InputError.
+    void applySettingsOf(const LessonStep& step);
     void runStep(size_t index);
     void runAction(const LessonAction& action);
     void onTrainingEnded();
@@ -63,7 +73,8 @@ private:
     bool isWaitingForRun_ = false, isWaitingForSweep_ = false;
     /// The runs of the lesson's latest training step. A FixOverflow step starts from these.
     std::vector<int64_t> lastRuns_;
-    QPointer<QWidget> spotlight_;
+    bool isPresenting_ = false;
+    QPointer<QWidget> spotlight_, stage_;
     BackgroundJob job_;
 };
 

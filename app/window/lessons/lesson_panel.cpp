@@ -68,8 +68,8 @@ QLayout* LessonPanel::makeFooter() {
     stepLabel_->setObjectName("lessonPlace");
     backButton_->setShortcut(Qt::ALT | Qt::Key_Left);
     nextButton_->setShortcut(Qt::ALT | Qt::Key_Right);
-    connect(backButton_, &QPushButton::clicked, this, [this] { goToStep(step_ - 1); });
-    connect(nextButton_, &QPushButton::clicked, this, [this] { goToStep(step_ + 1); });
+    connect(backButton_, &QPushButton::clicked, this, [this] { turn(-1); });
+    connect(nextButton_, &QPushButton::clicked, this, [this] { turn(1); });
     auto* row = new QHBoxLayout;
     row->addWidget(backButton_);
     row->addWidget(stepLabel_, 1, Qt::AlignCenter);
@@ -92,7 +92,11 @@ void LessonPanel::goToStep(size_t step) {
     step_ = step;
     error_.clear();
     showStep();
-    Q_EMIT highlightRequested(lesson_.steps[step_].watched);
+    Q_EMIT stepShown();
+}
+
+void LessonPanel::turn(int steps) {
+    if (const size_t step = step_ + steps; step < lesson_.steps.size()) goToStep(step);
 }
 
 void LessonPanel::setBusy(size_t step) {

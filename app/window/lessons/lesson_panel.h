@@ -26,6 +26,9 @@ public:
     void markSaved() { hasUnsavedAnswers_ = false; }
 
     void begin(Lesson lesson);
+    size_t currentStep() const { return step_; }
+    /// Goes forward or back by so many steps, if the lesson has that step.
+    void turn(int steps);
     /// The step whose action is running, if any.
     std::optional<size_t> busyStep() const { return busyStep_; }
     void setBusy(size_t step);
@@ -34,7 +37,7 @@ public:
     void fail(const QString& error);
 
 Q_SIGNALS:
-    void highlightRequested(std::optional<mantissa::WatchTarget> target);
+    void stepShown();
     void actionRequested(size_t step);
     void exportRequested();
     void restartRequested();

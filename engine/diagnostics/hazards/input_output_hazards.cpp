@@ -206,13 +206,16 @@ void findInRegression(const HazardContext& context, const NamedTensor& output, c
     const auto known = context.data.targets.find(output.name);
     const ValueRange targets = known == context.data.targets.end() ? ValueRange{} : known->second;
     if (const auto misfit = findMisfit(targets, format, false)) {
+        // What an exponential receives is small, so only its own result needs the range.
+        const Config& last = context.graph.findLayer(head.back())->config;
+        const bool endsInExponential = last.contains("activation") && last.at("activation") == Value("exponential");
         return found.push_back(
             withFloat32Fix({misfit->kind == Misfit::Kind::Range ? HazardKind::TargetRange : HazardKind::TargetIntegers,
                             true,
                             {head.back()},
                             fmt::format("The targets of {} {}. No prediction in that format can match them all.",
                                         output.name, misfit->reason)},
-                           head));
+                           endsInExponential && misfit->kind == Misfit::Kind::Range ? std::vector{head.back()} : head));
     }
     const double gap = gapNear(targets.magnitude(), format);
     const double usual = std::min(std::abs(targets.mean) + targets.deviation, targets.magnitude());

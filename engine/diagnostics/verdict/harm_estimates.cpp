@@ -43,8 +43,9 @@ double betweenSeedError(double harm, double twinLoss, bool isChaotic) {
 
 Estimate estimateLossHarm(double gap, const Scores& scores, const GapNoise& noise, bool isChaotic) {
     const LateGaps& gaps = scores.gaps;
-    // Three validations show their own scatter, and the noise of steps and rows is then only a floor for it.
-    const double share = gaps.loss.size() < 3 ? 1 : 0.5;
+    // Three validations show their own scatter, and the noise of steps and rows is then only a floor for it. Chaotic
+    // runs differ between seeds by more than their validations show.
+    const double share = gaps.loss.size() < 3 || isChaotic ? 1 : 0.5;
     const double deviation = std::max(share * std::hypot(noise.overSteps, noise.overRows), noise.nudged);
     Estimate harm = gaps.loss.empty() ? Estimate{gap, deviation} : estimateEndOf(gaps.loss, deviation);
     // A stretch's mean belongs to its middle, which is half a stretch before its end.

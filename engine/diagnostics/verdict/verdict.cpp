@@ -238,6 +238,13 @@ std::vector<EventRecord> relevantFindings(const Verdict& verdict, const Judge& r
 
 }  // namespace
 
+const EventRecord* Verdict::worstLayerFinding() const {
+    const auto found = std::ranges::find_if(findings, [](const EventRecord& event) {
+        return !event.layer.empty() && !isPortabilityProblem(kindOf(event));
+    });
+    return found == findings.end() || safety == Safety::Safe ? nullptr : &*found;
+}
+
 bool looksHarmed(const Verdict& verdict) {
     return (verdict.loss && verdict.loss->exceedsTolerance()) ||
            (verdict.outputLoss && verdict.outputLoss->exceedsTolerance()) ||
@@ -262,6 +269,7 @@ Verdict judge(Runs runs, std::optional<double> tolerance) {
         if (rules.isOpen(event)) verdict.openFindings.insert(kindOf(event));
     }
     verdict.message = composeMessage(verdict, runs);
+    verdict.brief = composeBrief(verdict, runs);
     return verdict;
 }
 

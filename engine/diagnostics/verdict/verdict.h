@@ -79,6 +79,11 @@ struct Verdict {
     std::set<FindingKind> openFindings{};
     /// Says the framework, the harm, the layer and the next step.
     std::string message{};
+    /// Only the reason, in a few words: "validation loss 23% above float32's".
+    std::string brief{};
+
+    /// Returns the gravest finding that names a layer, or null if there is none or the verdict is safe.
+    const EventRecord* worstLayerFinding() const;
 };
 
 /// Judges one run, or several that differ only in their seed. Without a tolerance, it takes the first run's.

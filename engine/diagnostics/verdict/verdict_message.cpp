@@ -5,19 +5,21 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/diagnostics/remedies.h"
 #include "engine/project/framework_notes.h"
 #include "engine/support/text.h"
 
 namespace mantissa {
 namespace {
 
+bool hasModestRatio(double own, double twin) {
+    return std::abs((own - twin) / twin) < 1000;
+}
+
 std::string describeLossGap(const PairedFigure& loss) {
-    if (loss.own == loss.twin) return "equals float32's";
-    const std::string both = fmt::format("{:.4g} against {:.4g}", loss.own, loss.twin);
-    const double gap = (loss.own - loss.twin) / std::abs(loss.twin);
-    if (!(std::abs(gap) < 1000)) return fmt::format("is {} in float32", both);
-    if (gap >= 1 && loss.twin > 0) return fmt::format("is {:.3g} times float32's ({})", 1 + gap, both);
-    return fmt::format("is {} {} float32's ({})", describePercent(std::abs(gap)), gap < 0 ? "below" : "above", both);
+    const std::string relative = describeRelativeLoss(loss.own, loss.twin);
+    if (loss.own == loss.twin || !hasModestRatio(loss.own, loss.twin)) return relative;
+    return fmt::format("{} ({} against {})", relative, describeQuantity(loss.own), describeQuantity(loss.twin));
 }
 
 std::string describeAnswers(const AnswerDivergence& answers) {
@@ -142,6 +144,39 @@ std::string reasonAndNextStep(const Verdict& verdict, std::span<const Evidence> 
 }
 
 }  // namespace
+
+std::string describeRelativeLoss(double own, double twin) {
+    if (own == twin) return "equals float32's";
+    if (!hasModestRatio(own, twin))
+        return fmt::format("is {} against {} in float32", describeQuantity(own), describeQuantity(twin));
+    const double gap = (own - twin) / std::abs(twin);
+    if (gap >= 1 && twin > 0) return fmt::format("is {:.3g} times float32's", 1 + gap);
+    return fmt::format("is {} {} float32's", describePercent(std::abs(gap)), gap < 0 ? "below" : "above");
+}
+
+std::string composeBrief(const Verdict& verdict, std::span<const Evidence> runs) {
+    using enum Verdict::Reason;
+    const Verdict::Reason reason = verdict.reason;
+    if (reason == NoTwin) return "there is no float32 run to judge it by";
+    if (reason == NothingLearnt) return "float32 has not been seen to beat a constant prediction";
+    if (!verdict.loss || reason == NotFinite || reason == OverflowAhead || reason == AnswersChange ||
+        reason == Float32Fails)
+        return describeResult(verdict, runs);
+    std::string text = "the loss " + describeRelativeLoss(verdict.loss->own, verdict.loss->twin);
+    if (const auto& accuracy = verdict.accuracy; accuracy && accuracy->twin - accuracy->own > accuracy->allowed)
+        text += fmt::format(", and the accuracy {:.1f} points lower", 100 * (accuracy->twin - accuracy->own));
+    if (const auto& output = verdict.outputLoss; output && output->exceedsTolerance())
+        text += fmt::format(", and that of {} {}", verdict.output, describeRelativeLoss(output->own, output->twin));
+    switch (reason) {
+        case Harm: return text;
+        case WithinTolerance: return text + ", within the tolerance";
+        case Chance: return text + ", and chance leaves it open";
+        case OpenFinding: return text + ", but a finding is open";
+        case StoppedEarly: return text + ", but it stopped before float32 would have";
+        case UnmeasuredRange: return text + ", but its ranges were not probed";
+        default: return text + " so far";
+    }
+}
 
 std::string describeResult(const Verdict& verdict, std::span<const Evidence> runs) {
     const Evidence& run = runs.front();

@@ -120,6 +120,16 @@ private:
 
 }  // namespace
 
+std::vector<std::string> pathsAbove(const std::string& layer) {
+    std::vector<std::string> paths;
+    for (size_t end = layer.find_first_of("/.", 1); end < layer.size() - 1 && paths.size() < kMaxScopeDepth;
+         end = layer.find_first_of("/.", end + 1))
+        paths.push_back(layer.substr(0, end));
+    const std::string stem = stemOf(layer);
+    if (stem.size() > (paths.empty() ? 0 : paths.back().size())) paths.push_back(stem);
+    return paths;
+}
+
 std::string enclosingBlockName(const std::string& layer) {
     return "in " + layer.substr(0, layer.rfind('/'));
 }

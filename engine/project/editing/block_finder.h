@@ -15,6 +15,10 @@ struct Block {
 /// one pattern of classes and connections. Two blocks are either disjoint, or the earlier contains the later.
 std::vector<Block> findBlocks(const Graph& graph);
 
+/// Returns the paths that a layer's name lies under, the outermost first: "base" and "base/block2a" for
+/// "base/block2a_conv". A dot divides a path as a slash does.
+std::vector<std::string> pathsAbove(const std::string& layer);
+
 /// Returns the name of the block that is a layer's innermost nested model.
 std::string enclosingBlockName(const std::string& layer);
 

@@ -7,6 +7,11 @@ namespace {
 
 using Answer = std::span<const float>;
 
+Answer answerAt(const PredictionsRecord& record, const std::vector<float>& column, size_t example) {
+    const size_t width = column.size() / record.examples.size();
+    return Answer(column).subspan(example * width, width);
+}
+
 /// The predictions of several groups for the same validation examples, with a column for each group.
 struct PredictionColumns {
     const PredictionsRecord* first = nullptr;
@@ -25,19 +30,14 @@ struct PredictionColumns {
         }
     }
 
-    Answer answerAt(const std::vector<float>& column, size_t example) const {
-        const size_t width = column.size() / first->examples.size();
-        return Answer(column).subspan(example * width, width);
-    }
-
     /// Returns the largest distance of any column from the first. For classes, that is the number of positions that
     /// differ. For numbers, it is the largest absolute difference, and a NaN is infinitely far from any number.
     double distanceAt(size_t example) const {
         double largest = 0;
-        const Answer base = answerAt(*columns.front(), example);
+        const Answer base = answerAt(*first, *columns.front(), example);
         for (const std::vector<float>* column : columns) {
             double distance = 0;
-            for (size_t i = 0; const float value : answerAt(*column, example)) {
+            for (size_t i = 0; const float value : answerAt(*first, *column, example)) {
                 const float other = base[i++];
                 if (value == other || (std::isnan(value) && std::isnan(other))) continue;
                 const double difference = std::isnan(value - other) ? INFINITY : std::abs(value - other);
@@ -47,23 +47,25 @@ struct PredictionColumns {
         }
         return largest;
     }
-
-    std::string describe(Answer answer) const {
-        constexpr size_t kMaxNumbersShown = 6;
-        const auto isLetter = [](const std::string& name) { return name.size() == 1; };
-        const bool isText = answer.size() > 1 && std::ranges::any_of(first->classes, isLetter);
-        std::vector<std::string> parts;
-        for (const float value :
-             answer.first(first->areClasses ? answer.size() : std::min(answer.size(), kMaxNumbersShown))) {
-            const bool isNamed = first->areClasses && value >= 0 && value < static_cast<float>(first->classes.size());
-            parts.push_back(isNamed ? first->classes[static_cast<size_t>(value)]
-                                    : fmt::format("{:.6g}", std::isnan(value) ? NAN : value));
-        }
-        return joined(parts, isText ? "" : " ") + (parts.size() < answer.size() ? " …" : "");
-    }
 };
 
 }  // namespace
+
+std::string describePrediction(const PredictionsRecord& record, const std::vector<float>& column, size_t example) {
+    constexpr size_t kMaxNumbersShown = 6;
+    const Answer answer = answerAt(record, column, example);
+    const auto isLetter = [](const std::string& name) { return name.size() == 1; };
+    const bool isText = answer.size() > 1 && std::ranges::any_of(record.classes, isLetter);
+    std::vector<std::string> parts;
+    for (const float value :
+         answer.first(record.areClasses ? answer.size() : std::min(answer.size(), kMaxNumbersShown))) {
+        const bool isNamed = record.areClasses && value >= 0 && value < static_cast<float>(record.classes.size());
+        parts.push_back(isNamed                 ? record.classes[static_cast<size_t>(value)]
+                        : std::abs(value) > 1e4 ? describeQuantity(value)
+                                                : fmt::format("{:.6g}", std::isnan(value) ? NAN : value));
+    }
+    return joined(parts, isText ? "" : " ") + (parts.size() < answer.size() ? " …" : "");
+}
 
 Disagreements findDisagreements(const Comparison& comparison, size_t maxRows) {
     const PredictionColumns predictions(comparison);
@@ -84,9 +86,9 @@ Disagreements findDisagreements(const Comparison& comparison, size_t maxRows) {
     found.table[0].insert(found.table[0].end(), predictions.names.begin(), predictions.names.end());
     for (const auto& [distance, example] : std::span(differing).first(std::min(maxRows, differing.size()))) {
         found.table.push_back({predictions.first->examples[example],
-                               predictions.describe(predictions.answerAt(predictions.first->targets, example))});
+                               describePrediction(*predictions.first, predictions.first->targets, example)});
         for (const std::vector<float>* column : predictions.columns)
-            found.table.back().push_back(predictions.describe(predictions.answerAt(*column, example)));
+            found.table.back().push_back(describePrediction(*predictions.first, *column, example));
     }
     return found;
 }

@@ -14,8 +14,10 @@ constexpr const char* kNone = "-";
 
 std::string meanAndSpread(const std::vector<double>& values) {
     if (values.empty()) return kNone;
-    const std::string mean = fmt::format("{:.4g}", meanOf(values));
-    return values.size() == 1 ? mean : fmt::format("{} ± {:.2g}", mean, standardDeviationOf(values));
+    const std::string mean = describeQuantity(meanOf(values));
+    if (values.size() == 1) return mean;
+    const double spread = standardDeviationOf(values);
+    return fmt::format("{} ± {}", mean, spread < 99.5 ? fmt::format("{:.2g}", spread) : describeMagnitude(spread));
 }
 
 /// A group's results apart from its metrics. Each list has a value for each seed.

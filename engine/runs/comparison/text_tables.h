@@ -28,6 +28,9 @@ struct LayerComparison {
     TextTable table(const Measure& measure) const;
 };
 
+/// Returns one example's classes or values in words. `column` is the record's `targets`, `own` or `twin`.
+std::string describePrediction(const PredictionsRecord& record, const std::vector<float>& column, size_t example);
+
 /// The validation examples on which the groups' predictions differ.
 struct Disagreements {
     TextTable table{};  // The examples that differ most come first.

@@ -104,7 +104,8 @@ std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
         "SELECT id, experiment, started, title, variant, policy_json, backend, arithmetic_json, scaling, has_twin,"
         " planned_steps, steps_per_epoch, batch_size, memory, twin_memory, fingerprint, parent, name, note,"
         " runs.status, steps, skipped_steps, step_ms, reason, own_ms, twin_ms, probe_share, launch != '', step,"
-        " backups.status, evidence FROM runs LEFT JOIN backups ON run = id WHERE id BETWEEN ? AND ? ORDER BY id");
+        " backups.status, evidence, iif(json_valid(project), json_extract(project, '$.training.seed'), NULL)"
+        " FROM runs LEFT JOIN backups ON run = id WHERE id BETWEEN ? AND ? ORDER BY id");
     // The counts of a damaged store must not overflow in later arithmetic.
     const auto count = [&](int column, int64_t minimum) {
         return std::clamp(row.integer(column), minimum, INT64_MAX >> 16);
@@ -126,6 +127,7 @@ std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
         RunLog& run = runs.back();
         if (run.totals.status == RunStatus::Running && !RunLock::isLocked(path(), run.info.id))
             run.totals.status = RunStatus::Interrupted;
+        if (!row.isNull(31)) run.info.seed = row.integer(31);
         if (!row.isNull(28)) run.checkpointStep = count(28, 0);
         run.canResume = row.integer(27) != 0 && canResume(run, row.string(29));
     }

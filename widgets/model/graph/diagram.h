@@ -5,6 +5,7 @@
 
 #include "engine/project/editing/graph_editor.h"
 #include "engine/project/editing/project_analysis.h"
+#include "widgets/layer_mark.h"
 
 namespace mantissa {
 
@@ -26,6 +27,7 @@ struct NodeBox {
     bool isInput = false, isOutput = false, isUnconnected = true;
     std::optional<Severity> severity{};  // The severity of its worst problem.
     QStringList problems{};              // The most severe first.
+    std::optional<LayerMark> mark{};
 
     QPointF inputPort() const { return {rect.center().x(), rect.top()}; }
     QPointF outputPort() const { return {rect.center().x(), rect.bottom()}; }
@@ -80,7 +82,8 @@ struct Diagram {
     const NodeBox* neighbourOf(const NodeBox& box, QPointF direction) const;
 };
 
-Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const FoldState& folding);
+Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const FoldState& folding,
+                    const LayerMarks& marks = {});
 
 /// Returns a path of cubic Bézier curves through the points, with a vertical tangent at each.
 QPainterPath wirePath(const QList<QPointF>& points);

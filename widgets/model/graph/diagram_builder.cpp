@@ -33,9 +33,10 @@ public:
         for (size_t i = 0; i < graph_.layers.size(); ++i) layerIndex_.emplace(graph_.layers[i].name, i);
     }
 
-    Diagram run(const FoldState& folding) && {
+    Diagram run(const FoldState& folding, const LayerMarks& marks) && {
         addBoxes(folding);
         addProblems();
+        addMarks(marks);
         addLinks();
         const GraphLayout layout = placeBoxes();
         routeLinks(layout);
@@ -117,6 +118,21 @@ private:
                     if (!box.problems.contains(text)) box.problems << text;
                 }
             }
+        }
+    }
+
+    /// A folded block has the mark of its first marked layer, and says how many others there are.
+    void addMarks(const LayerMarks& marks) {
+        std::map<size_t, std::vector<const LayerMarks::value_type*>> byBox;
+        for (size_t node = 0; node < graph_.nodes.size(); ++node) {
+            if (const auto mark = marks.find(graph_.nodes[node].layer); mark != marks.end())
+                byBox[boxIndex_[node]].push_back(&*mark);
+        }
+        for (const auto& [index, inside] : byBox) {
+            NodeBox& box = diagram_.boxes[index];
+            LayerMark& mark = box.mark.emplace(inside.front()->second);
+            if (box.isBlock) mark.text = qs(inside.front()->first) + ": " + mark.text;
+            if (inside.size() > 1) mark.text += tr(", and %L1 more").arg(inside.size() - 1);
         }
     }
 
@@ -239,8 +255,9 @@ private:
 
 }  // namespace
 
-Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const FoldState& folding) {
-    return DiagramBuilder(analysis, variant).run(folding);
+Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const FoldState& folding,
+                    const LayerMarks& marks) {
+    return DiagramBuilder(analysis, variant).run(folding, marks);
 }
 
 }  // namespace mantissa

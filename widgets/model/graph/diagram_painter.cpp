@@ -34,12 +34,12 @@ DiagramPainter::DiagramPainter(QPainter& painter, const QFont& font)
 }
 
 void DiagramPainter::drawText(const QRectF& area, Qt::Alignment alignment, const QString& text, const QFont& font,
-                              const QColor& color) {
+                              const QColor& color, Qt::TextElideMode elision) {
     if (!showsDetail_) return;
     painter_.setFont(font);
     painter_.setPen(color);
     painter_.drawText(area, static_cast<int>(alignment | Qt::AlignVCenter) | Qt::TextSingleLine | Qt::TextDontClip,
-                      QFontMetricsF(font).elidedText(text, Qt::ElideRight, area.width()));
+                      QFontMetricsF(font).elidedText(text, elision, area.width()));
 }
 
 void DiagramPainter::drawFrame(const Frame& frame) {
@@ -116,7 +116,7 @@ void DiagramPainter::drawCaption(const NodeBox& box) {
     const QRectF upper(box.rect.left() + 10, box.rect.top() + 4, box.rect.width() - 20, 18),
         lower = upper.translated(0, 20);
     const double shapeWidth = std::min(QFontMetricsF(normalFont_).horizontalAdvance(box.shape) + 1, upper.width() / 2);
-    drawText(upper.adjusted(0, 0, -shapeWidth - 6, 0), Qt::AlignLeft, box.title, boldFont_, t.text);
+    drawText(upper.adjusted(0, 0, -shapeWidth - 6, 0), Qt::AlignLeft, box.title, boldFont_, t.text, Qt::ElideLeft);
     drawText(upper.adjusted(upper.width() - shapeWidth, 0, 0, 0), Qt::AlignRight, box.shape, normalFont_, t.text);
     if (box.severity == Severity::Error)
         return drawText(lower, Qt::AlignLeft, box.problems.front(), smallFont_, t.danger);
@@ -156,16 +156,30 @@ void DiagramPainter::drawRange(const NodeBox& box, const ValueRange& range) {
 
 void DiagramPainter::drawHeat(const NodeBox& box, const std::optional<Heat>& heat) {
     const QColor fill = heat ? ColorScale::colorOf(heat->level) : theme().card;
-    const QColor textColor = !heat ? theme().faint : qGray(fill.rgb()) > 140 ? QColor(0x1B2330) : QColor(Qt::white);
+    const QColor textColor = !heat ? theme().faint : textColorOn(fill);
     painter_.setPen(QPen(theme().twin, 1.2));
     painter_.setBrush(fill);
     painter_.drawRoundedRect(box.rect, kCornerRadius, kCornerRadius);
     const QRectF upper(box.rect.left() + 10, box.rect.top() + 4, box.rect.width() - 20, 18),
         lower = upper.translated(0, 20);
-    drawText(upper.adjusted(0, 0, -70, 0), Qt::AlignLeft, box.title, boldFont_, textColor);
+    drawText(upper.adjusted(0, 0, -70, 0), Qt::AlignLeft, box.title, boldFont_, textColor, Qt::ElideLeft);
     drawText(upper, Qt::AlignRight, heat ? heat->text : "–", boldFont_, textColor);
     drawText(lower, Qt::AlignLeft, box.kind, smallFont_, textColor);
     if (showsDetail_) drawPorts(box, theme().twin);
+}
+
+void DiagramPainter::drawMark(const NodeBox& box, const LayerMark& mark) {
+    const QColor color = mark.isFault ? theme().danger : theme().text;
+    painter_.setPen(QPen(color, showsDetail_ ? 2.4 : 10));
+    painter_.setBrush(Qt::NoBrush);
+    painter_.drawRoundedRect(box.rect, kCornerRadius, kCornerRadius);
+    if (!showsDetail_) return;
+    const double width = std::min(QFontMetricsF(smallFont_).horizontalAdvance(mark.text) + 14, 1.6 * box.rect.width());
+    const QRectF tab(box.rect.left() + 6, box.rect.top() - 13, width, 16);
+    painter_.setPen(Qt::NoPen);
+    painter_.setBrush(color);
+    painter_.drawRoundedRect(tab, 5, 5);
+    drawText(tab.adjusted(6, 0, -6, 0), Qt::AlignLeft, mark.text, smallFont_, theme().card, Qt::ElideLeft);
 }
 
 void DiagramPainter::drawPendingWire(QPointF from, QPointF to) {

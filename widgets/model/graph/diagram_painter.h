@@ -25,12 +25,14 @@ public:
     void drawRange(const NodeBox& box, const ValueRange& range);
     /// Repaints the box in the colour of its measurement. A box without one is only dimmed.
     void drawHeat(const NodeBox& box, const std::optional<Heat>& heat);
+    /// Outlines the box, and writes its mark above it.
+    void drawMark(const NodeBox& box, const LayerMark& mark);
     /// Draws a wire that the user is still connecting.
     void drawPendingWire(QPointF from, QPointF to);
 
 private:
     void drawText(const QRectF& area, Qt::Alignment alignment, const QString& text, const QFont& font,
-                  const QColor& color);
+                  const QColor& color, Qt::TextElideMode elision = Qt::ElideRight);
     void drawPorts(const NodeBox& box, const QColor& color);
     void drawCaption(const NodeBox& box);
 

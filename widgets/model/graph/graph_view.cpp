@@ -1,11 +1,13 @@
 #include "widgets/model/graph/graph_view.h"
 
 #include <QScrollBar>
+#include <QTimer>
 #include <QToolTip>
 #include <QWheelEvent>
 #include <algorithm>
 #include <cmath>
 
+#include "engine/project/editing/block_finder.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/model/policy_dialog.h"
 #include "widgets/probes/color_scale.h"
@@ -15,7 +17,7 @@
 namespace mantissa {
 namespace {
 
-constexpr double kMinZoom = 0.02, kMinReadableZoom = 0.8, kMaxZoom = 3, kMargin = 24;
+constexpr double kMinZoom = 0.02, kMinFittedZoom = 0.35, kMinReadableZoom = 0.8, kMaxZoom = 3, kMargin = 24;
 
 std::map<std::string, Heat> heatByNode(const EditorState& editor) {
     const Measure* const measure = editor.colorMeasure();
@@ -52,7 +54,13 @@ GraphView::GraphView(EditorState& editor) : editor_(editor) {
     setAcceptDrops(false);  // The main window handles dropped files.
     setAccessibleName(tr("The model's graph"));
     connect(&editor, &EditorState::analysisChanged, this, &GraphView::rebuild);
-    connect(&editor, &EditorState::selectionChanged, this, &GraphView::revealSelection);
+    connect(&editor, &EditorState::selectionChanged, this, &GraphView::scrollToSelection);
+    connect(&editor, &EditorState::marksChanged, this, &GraphView::rebuild);
+    connect(&editor, &EditorState::revealRequested, this, &GraphView::revealSelection);
+    connect(minimap_, &Minimap::pointChosen, this, [this](QPointF point) {
+        autoFits_ = false;
+        centerOn(point);
+    });
     connect(&editor, &EditorState::dryRunChanged, viewport(), qOverload<>(&QWidget::update));
     connect(&editor, &EditorState::probeChanged, viewport(), qOverload<>(&QWidget::update));
     connect(&editor, &EditorState::foldRequested, this,
@@ -70,7 +78,8 @@ const NodeBox* GraphView::currentBox() const {
 }
 
 void GraphView::rebuild() {
-    const Diagram old = std::exchange(diagram_, makeDiagram(editor_.analysis(), editor_.variantIndex(), folding_));
+    const Diagram old =
+        std::exchange(diagram_, makeDiagram(editor_.analysis(), editor_.variantIndex(), folding_, editor_.marks()));
     updateSceneRect();
     if (autoFits_ || old.boxes.empty()) return resetView();
     // A first connection moves a box to its automatic place, and the view goes with it.
@@ -88,6 +97,47 @@ void GraphView::updateSceneRect() {
     const QRectF shown = mapToScene(viewport()->rect()).boundingRect();
     const double across = shown.width() * 0.8, down = shown.height() * 0.8;
     setSceneRect((diagram_.bounds | QRectF(-1, -1, 2, 2)).adjusted(-across, -down, across, down));
+    placeMinimap();
+}
+
+void GraphView::placeMinimap() {
+    constexpr int kMinimapWidth = 44, kMinViewsLong = 2;
+    const QRect area = viewport()->geometry();
+    minimap_->setGeometry(area.right() + 1 - kMinimapWidth, area.top(), kMinimapWidth, area.height());
+    minimap_->setVisible(diagram_.bounds.height() * transform().m11() > kMinViewsLong * area.height());
+    minimap_->raise();
+    minimap_->update();
+}
+
+void GraphView::scrollContentsBy(int dx, int dy) {
+    QGraphicsView::scrollContentsBy(dx, dy);
+    minimap_->update();
+}
+
+void GraphView::showEvent(QShowEvent* event) {
+    QGraphicsView::showEvent(event);
+    if (isRevealDue_) QTimer::singleShot(0, this, &GraphView::revealSelection);  // Its size is not settled yet.
+}
+
+void GraphView::revealSelection() {
+    isRevealDue_ = !isVisible();
+    if (isRevealDue_ || currentBox() == nullptr) return;
+    const NodeNames& selection = editor_.selection();
+    const std::string node = selection.contains(current_) ? current_ : *selection.begin();
+    const auto isSelected = [&](const std::string& each) { return selection.contains(each); };
+    autoFits_ = false;
+    if (!std::ranges::all_of(currentBox()->nodes, isSelected)) {
+        const Graph& graph = editor_.project().graph;
+        const size_t index = graph.findNode(node) - graph.nodes.data();
+        for (const Block& block : findBlocks(graph)) {
+            if (std::ranges::count(block.nodes, index) > 0) folding_.chosen[block.name] = false;
+        }
+        rebuild();
+    }
+    if (transform().m11() < kMinReadableZoom * layoutScale()) setZoom(kMinReadableZoom * layoutScale());
+    const QRectF box = currentBox()->rect;
+    if (!mapToScene(viewport()->rect()).boundingRect().contains(box.adjusted(0, -kMargin, 0, kMargin)))
+        centerOn(box.center());
 }
 
 void GraphView::resetView() {
@@ -99,7 +149,7 @@ void GraphView::resetView() {
     viewport()->update();
 }
 
-void GraphView::revealSelection() {
+void GraphView::scrollToSelection() {
     viewport()->update();
     const NodeBox* const box = currentBox();
     setAccessibleDescription(box == nullptr ? QString() : toolTipAt(box->rect.center()));
@@ -149,8 +199,10 @@ void GraphView::zoomBy(double factor) {
 void GraphView::zoomToFit() {
     autoFits_ = false;
     const QRectF bounds = diagram_.bounds.adjusted(-kMargin, -kMargin, kMargin, kMargin);
-    setZoom(std::min({viewport()->width() / bounds.width(), viewport()->height() / bounds.height(), layoutScale()}));
-    centerOn(bounds.center());
+    const double across = viewport()->width() / bounds.width(), down = viewport()->height() / bounds.height();
+    const double middle = mapToScene(viewport()->rect().center()).y();
+    setZoom(std::min({across, std::max(down, kMinFittedZoom), layoutScale()}));
+    centerOn(bounds.center().x(), down < transform().m11() ? middle : bounds.center().y());
 }
 
 void GraphView::setFolded(const std::string& block, bool folded) {
@@ -169,14 +221,14 @@ void GraphView::toggleFold() {
     const std::string node = box->name;
     setFolded(std::string(around->name), true);
     selectBox(*diagram_.boxOf(node), false);
-    revealSelection();
+    scrollToSelection();
 }
 
 void GraphView::foldAll(bool folded) {
     folding_ = {folded};
     autoFits_ = true;
     rebuild();
-    revealSelection();
+    scrollToSelection();
 }
 
 void GraphView::drawBackground(QPainter* painter, const QRectF& area) {
@@ -204,6 +256,9 @@ void GraphView::drawBackground(QPainter* painter, const QRectF& area) {
     std::ranges::sort(links, {}, [](const Link* link) { return link->castPosition.x(); });
     std::set<size_t> named;
     for (const Link* link : links) draw.drawCast(*link, link->cast && named.insert(link->to).second);
+    for (const NodeBox& box : diagram_.boxes) {
+        if (box.mark && near.intersects(box.rect)) draw.drawMark(box, *box.mark);
+    }
 }
 
 void GraphView::paintEvent(QPaintEvent* event) {
@@ -252,6 +307,7 @@ bool GraphView::viewportEvent(QEvent* event) {
 
 QString GraphView::toolTipAt(QPointF point) const {
     if (const NodeBox* const box = diagram_.boxAt(point)) {
+        if (box->mark) return box->title + ": " + box->mark->text;
         if (!box->problems.empty()) return box->title + ": " + box->problems.mid(0, 3).join(' ');
         const QString policy = box->policy && !box->severalPolicies ? describePolicy(*box->policy) : "";
         return QString("%1: %2, %3. %4")

@@ -4,6 +4,7 @@
 
 #include "widgets/editor_state.h"
 #include "widgets/model/graph/diagram_painter.h"
+#include "widgets/model/graph/minimap.h"
 
 namespace mantissa {
 
@@ -19,6 +20,7 @@ public:
     const NodeBox* currentBox() const;
 
     void zoomBy(double factor);
+    /// Shows the whole graph, unless that would make it too small to make out. The minimap then shows the whole.
     void zoomToFit();
     /// Unfolds the selected blocks, or else folds the innermost one around the selection.
     void toggleFold();
@@ -41,12 +43,17 @@ protected:
 
     void drawBackground(QPainter* painter, const QRectF& area) override;
     void paintEvent(QPaintEvent* event) override;
+    void showEvent(QShowEvent* event) override;
+    void scrollContentsBy(int dx, int dy) override;
     void wheelEvent(QWheelEvent* event) override;
     bool viewportEvent(QEvent* event) override;
 
 private:
     void rebuild();
+    void scrollToSelection();
+    /// Unfolds the blocks that hide the selection's first node, and brings that into view at a readable size.
     void revealSelection();
+    void placeMinimap();
     void resetView();
     void setZoom(double zoom);
     void updateSceneRect();
@@ -55,8 +62,10 @@ private:
     EditorState& editor_;
     Diagram diagram_;
     FoldState folding_;
-    std::string current_;   // The name of the node that has the keyboard's focus.
-    bool autoFits_ = true;  // The view follows the window's size until the user scrolls or zooms.
+    std::string current_;  // The name of the node that has the keyboard's focus.
+    Minimap* minimap_ = new Minimap(*this);
+    bool isRevealDue_ = false;  // It was asked for while the view was hidden.
+    bool autoFits_ = true;      // The view follows the window's size until the user scrolls or zooms.
 };
 
 }  // namespace mantissa

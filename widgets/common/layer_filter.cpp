@@ -1,0 +1,21 @@
+#include "widgets/common/layer_filter.h"
+
+#include <fnmatch.h>
+
+#include "engine/model/catalogue.h"
+
+namespace mantissa {
+
+LayerFilter::LayerFilter(const QString& typed)
+    : text_(typed.trimmed().toStdString()),
+      pattern_(QString::fromStdString(text_).replace('[', "[[]").toStdString()),
+      isClass_(findLayerSpec(text_) != nullptr) {
+    if (text_.find_first_of("*?") == std::string::npos) pattern_ = '*' + pattern_ + '*';
+}
+
+bool LayerFilter::matches(const std::string& layer, const std::string& className) const {
+    if (isClass_ && !className.empty()) return className == text_;
+    return fnmatch(pattern_.c_str(), layer.c_str(), FNM_CASEFOLD | FNM_NOESCAPE) == 0;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <QColor>
+#include <QString>
+
+#include "engine/diagnostics/verdict/verdict.h"
+#include "engine/training/metrics.h"
+
+// How every page words and colours a run's results.
+
+namespace mantissa {
+
+/// Returns an axis's title, such as "Accuracy" or "Mean error".
+QString describeMetric(const Metric& metric);
+
+/// Returns a sign and a word, such as "✓ SAFE", so that colour is not the only cue.
+QString describeSafety(Safety safety);
+QColor colorOf(Safety safety);
+
+/// Returns a phrase such as "Forward overflow in norm".
+QString describeFinding(const EventRecord& event);
+
+/// Returns a sentence such as "Worst layer: norm (forward overflow)", or one that says that none is at fault.
+QString describeWorstLayer(const Verdict& verdict);
+
+}  // namespace mantissa
