@@ -59,14 +59,12 @@ QWidget* ComparePage::makeVerdictCard() {
 }
 
 ComparePage::ComparePage(const EditorState& editor) : editor_(editor) {
-    auto* metricsCard = new Card;
-    metricsCard->body()->addWidget(metrics_, 1);
     addTabs();
-    for (QWidget* row : std::initializer_list<QWidget*>{makeVerdictCard(), tabs_, metricsCard}) {
+    for (QWidget* row : std::initializer_list<QWidget*>{makeVerdictCard(), tabs_}) {
         row->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
         rows_->addWidget(row);
     }
-    rows_->setSizes({390, 410, 200});
+    rows_->setSizes({480, 520});
     fixWidthInLines(picker_, 19);
     auto* columns = new QHBoxLayout;
     columns->addWidget(picker_);
@@ -144,6 +142,9 @@ void ComparePage::addTabs() {
                                [this](const QString& error) { Q_EMIT failed(error); }});
     tabs_->insertTab(kSweepTab, wrapInTab(sweepCard_), tr("Sweep"));
     tabs_->insertTab(kGraphTab, wrapInTab(difference_), tr("Differences"));
+    auto* figures = new Card;
+    figures->body()->addWidget(metrics_, 1);
+    tabs_->addTab(wrapInTab(figures), tr("Figures"));
     tabs_->addTab(wrapInTab(settings), tr("Settings"));
     tabs_->addTab(wrapInTab(layers), tr("Layers"));
     tabs_->addTab(wrapInTab(examples), tr("Examples"));

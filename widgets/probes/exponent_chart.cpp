@@ -24,7 +24,7 @@ std::array<int, 3> rangeBoundaries(const ExponentChart::Histogram& histogram) {
 ExponentChart::ExponentChart() {
     setProperty("role", "chart");
     setFocusPolicy(Qt::StrongFocus);
-    setMinimumSize(200, 60);
+    setMinimumSize(200, 40);
     setAccessibleName(tr("Histogram of exponents"));
 }
 

@@ -32,13 +32,14 @@ protected:
         painter->restore();
         if (section != LayerTreeModel::History) return;
         painter->setPen(theme().faint);
+        painter->setFont(tree_.font());
         const double tickStep =
             wholeTickStep((tree_.lastStep_ - tree_.firstStep_) / std::max(2.0, rect.width() / 80.0));
         for (auto tick = static_cast<int64_t>(std::ceil(tree_.firstStep_ / tickStep));
              static_cast<double>(tick) * tickStep <= tree_.lastStep_; ++tick) {
             const double step = static_cast<double>(tick) * tickStep;
             const QString text = locale().toString(std::llround(step));
-            const double width = fontMetrics().horizontalAdvance(text);
+            const double width = tree_.fontMetrics().horizontalAdvance(text);
             const QRectF label(tree_.xForStep(step) - width / 2, rect.top(), width, rect.height());
             if (QRectF(rect).contains(label)) painter->drawText(label, Qt::AlignCenter | Qt::TextDontClip, text);
         }

@@ -145,7 +145,7 @@ void LayerTreeModel::rearrange() {
     Q_EMIT layoutAboutToBeChanged({}, VerticalSortHint);
     arrange();
     for (const QModelIndex& old : persistentIndexList())
-        changePersistentIndex(old, createIndex(nodes_[old.internalId()].row, old.column(), old.internalId()));
+        changePersistentIndex(old, indexOfNode(nodeAt(old), old.column()));
     Q_EMIT layoutChanged({}, VerticalSortHint);
 }
 
@@ -162,27 +162,27 @@ void LayerTreeModel::setFilter(const LayerFilter& filter) {
 }
 
 std::span<const LayerTreeModel::Cell> LayerTreeModel::historyAt(const QModelIndex& index) const {
-    return std::span(histories_).subspan(index.internalId() * steps_.size(), steps_.size());
+    return std::span(histories_).subspan(nodeAt(index) * steps_.size(), steps_.size());
 }
 
 QModelIndex LayerTreeModel::indexOf(const std::string& layer) const {
     const auto leaf = std::ranges::find_if(leaves_, [&](size_t node) { return nodes_[node].path == layer; });
-    return leaf == leaves_.end() || nodes_[*leaf].row < 0 ? QModelIndex() : createIndex(nodes_[*leaf].row, 0, *leaf);
+    return leaf == leaves_.end() || nodes_[*leaf].row < 0 ? QModelIndex() : indexOfNode(*leaf);
 }
 
 QModelIndex LayerTreeModel::index(int row, int column, const QModelIndex& parent) const {
     if (!hasIndex(row, column, parent)) return {};
-    return createIndex(row, column, nodes_[parent.isValid() ? parent.internalId() : kRoot].rows[row]);
+    return indexOfNode(nodes_[nodeAt(parent)].rows[row], column);
 }
 
 QModelIndex LayerTreeModel::parent(const QModelIndex& child) const {
-    const size_t group = child.isValid() && filter_.isEmpty() ? nodes_[child.internalId()].parent : kRoot;
-    return group == kRoot ? QModelIndex() : createIndex(nodes_[group].row, 0, group);
+    const size_t group = child.isValid() && filter_.isEmpty() ? nodes_[nodeAt(child)].parent : kRoot;
+    return group == kRoot ? QModelIndex() : indexOfNode(group);
 }
 
 int LayerTreeModel::rowCount(const QModelIndex& parent) const {
     if (parent.column() > 0) return 0;
-    return static_cast<int>(nodes_[parent.isValid() ? parent.internalId() : kRoot].rows.size());
+    return static_cast<int>(nodes_[nodeAt(parent)].rows.size());
 }
 
 QString LayerTreeModel::textOf(const Node& node, int column) const {
@@ -200,7 +200,7 @@ QString LayerTreeModel::textOf(const Node& node, int column) const {
 
 QVariant LayerTreeModel::data(const QModelIndex& index, int role) const {
     if (!index.isValid()) return {};
-    const Node& node = nodes_[index.internalId()];
+    const Node& node = nodes_[nodeAt(index)];
     const int column = index.column();
     switch (role) {
         case Qt::DisplayRole: return textOf(node, column);

@@ -39,11 +39,9 @@ public:
     /// Returns a cell for each probe.
     std::span<const Cell> historyAt(const QModelIndex& index) const;
     /// Returns the name of a layer, or the path of a group.
-    const std::string& pathAt(const QModelIndex& index) const { return nodes_[index.internalId()].path; }
+    const std::string& pathAt(const QModelIndex& index) const { return nodes_[nodeAt(index)].path; }
     /// For a group, returns its worst layer.
-    const std::string& layerAt(const QModelIndex& index) const {
-        return nodes_[nodes_[index.internalId()].worstLeaf].path;
-    }
+    const std::string& layerAt(const QModelIndex& index) const { return nodes_[nodes_[nodeAt(index)].worstLeaf].path; }
     QModelIndex indexOf(const std::string& layer) const;
 
     QModelIndex index(int row, int column, const QModelIndex& parent) const override;
@@ -55,6 +53,8 @@ public:
 
 private:
     static constexpr size_t kRoot = 0;
+    /// Qt hashes an index by adding its row and its id. Consecutive ids collide, and make sorting ten times slower.
+    static constexpr quintptr kIdStride = 2'654'435'761;
 
     /// A layer or a group. It comes after its parent in nodes_.
     struct Node {
@@ -69,6 +69,10 @@ private:
         bool isFaulty = false;
     };
 
+    static size_t nodeAt(const QModelIndex& index) { return index.internalId() / kIdStride; }
+    QModelIndex indexOfNode(size_t node, int column = 0) const {
+        return createIndex(nodes_[node].row, column, node * kIdStride);
+    }
     void buildTree(const ProbeRecord& probe);
     void readHistories(const RunLog& run);
     void readProbe(const ProbeRecord& probe, const std::vector<std::string>& faulty);

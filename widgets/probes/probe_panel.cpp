@@ -77,8 +77,10 @@ ProbePanel::ProbePanel(const std::vector<RunLog>& runs, const std::vector<Verdic
 
     auto* layers = new Card(tr("Layers"));
     layers->header()->addWidget(filter_, 1);
-    for (QWidget* widget : std::initializer_list<QWidget*>{variants_, measures_, legend_})
-        layers->header()->addWidget(widget);
+    layers->header()->addWidget(variants_, 1);
+    layers->header()->addWidget(measures_, 2);
+    layers->header()->addWidget(legend_);
+    filter_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
     layers->body()->addWidget(tree_, 1);
     layers->outlineWhileFocused(tree_);
     auto* exponents = new Card;

@@ -1,39 +1,66 @@
 #include "widgets/train/plot_readout.h"
 
-#include "widgets/common/labels.h"
+#include <QTextDocumentFragment>
+#include <QtMath>
+#include <utility>
 
 namespace mantissa {
+namespace {
 
-PlotReadout::PlotReadout(Card& card) : below_(makeParagraph({}, "chart")) {
+constexpr const char* kGapBetweenValues = "&nbsp;&nbsp;&nbsp;";
+
+/// Joins the parts into as few lines as fit the width.
+QStringList wrapParts(const QStringList& parts, const QFontMetrics& metrics, int width) {
+    QStringList lines;
+    for (const QString& part : parts) {
+        const QString longer = lines.empty() ? "" : lines.back() + kGapBetweenValues + part;
+        if (!lines.empty() &&
+            metrics.horizontalAdvance(QTextDocumentFragment::fromHtml(longer).toPlainText()) < width) {
+            lines.back() = longer;
+        } else {
+            lines << part;
+        }
+    }
+    return lines;
+}
+
+}  // namespace
+
+PlotReadout::PlotReadout(Card& card) {
     for (QLabel* label : {beside_, below_}) {
         label->setObjectName("readout");
         label->setTextFormat(Qt::RichText);
+        label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     }
     beside_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
-    beside_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
     below_->setAlignment(Qt::AlignLeft | Qt::AlignTop);
-    below_->hide();
+    below_->setProperty("role", "chart");
     card.header()->addWidget(beside_, 1);
     card.body()->addWidget(below_);
+    shrink();
 }
 
 void PlotReadout::show(const QStringList& parts) {
-    QStringList unbroken;
-    for (const QString& part : parts) unbroken << "<nobr>" + part + "</nobr>";
-    const QString text = unbroken.join(" &nbsp; ");
-    if (below_->isHidden()) beside_->setText(text);
-    if (below_->isHidden() && (!beside_->isVisible() || beside_->sizeHint().width() <= beside_->width())) return;
-    beside_->clear();
-    below_->setText(text);
+    if (below_->isHidden()) {
+        beside_->setText(parts.join(kGapBetweenValues));
+        if (!beside_->isVisible() || beside_->sizeHint().width() <= beside_->width()) return;
+        beside_->clear();
+    }
+    below_->ensurePolished();
     const int width = below_->parentWidget()->layout()->contentsRect().width();
-    below_->setMinimumHeight(std::max(below_->minimumHeight(), below_->heightForWidth(width)));
+    if (std::exchange(width_, width) != width) lineCount_ = 0;
+    const QStringList lines = wrapParts(parts, below_->fontMetrics(), width);
+    // One spare line stays, so that the plot does not jump as the values change in length.
+    lineCount_ = std::clamp(lineCount_, lines.size(), lines.size() + 1);
+    below_->setText(lines.join("<br>"));
+    below_->setFixedHeight(static_cast<int>(lineCount_) * qCeil(QFontMetricsF(below_->font()).lineSpacing()));
     below_->show();
 }
 
 void PlotReadout::shrink() {
     below_->hide();
     below_->clear();
-    below_->setMinimumHeight(0);
+    lineCount_ = 0;
 }
 
 }  // namespace mantissa

@@ -13,12 +13,14 @@ public:
 
     /// Each part is rich text, and is never broken or cut.
     void show(const QStringList& parts);
-    /// Gives back the lines. Until then they stay, so that the plot does not jump as the values change.
+    /// Gives back the lines, until the next values need them.
     void shrink();
 
 private:
     QLabel* beside_ = new QLabel;
-    QLabel* below_;
+    QLabel* below_ = new QLabel;
+    qsizetype lineCount_ = 0;
+    int width_ = 0;
 };
 
 }  // namespace mantissa

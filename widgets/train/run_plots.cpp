@@ -213,7 +213,8 @@ void RunPlots::chooseVisiblePlots() {
         const bool isShown =
             isEnlarged || plot == emphasized_ || (choice == userChoices_.end() ? deservesRoom : choice->second);
         if (plot->isHidden() == isShown) plot->setVisible(isShown);
-        if (!isShown && !runs_.empty() && plot != gap_ && plot != headroom_) reasons << plot->note();
+        if (!isShown && !runs_.empty() && plot != gap_ && plot != headroom_ && plot != lostUpdates_)
+            reasons << plot->note();
     }
     reasons.removeAll("");
     omissions_->setText(reasons.join("   "));

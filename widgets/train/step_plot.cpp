@@ -20,7 +20,7 @@ namespace {
 constexpr int kPixelsPerSymbol = 6, kPixelsBetweenMarkers = 110;
 
 QCPScatterStyle scatterStyleFor(const SeriesStyle& style) {
-    return {style.marker(style.isTwin ? 4.5 : 3.4), Qt::NoPen, style.color()};
+    return {style.marker(style.isTwin ? 4.5 : 3.2), QPen(style.color(), 0.5), style.color()};
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
     this->heading()->setMinimumWidth(1);
     body()->addWidget(plot_, 1);
     setWidgetNames(plot_, "canvas", heading);
-    plot_->setMinimumSize(120, 70);
+    plot_->setMinimumSize(120, 50);
     // QCustomPlot's default locale omits the thousands separators.
     plot_->setLocale(locale());
     plot_->setPlottingHint(QCP::phFastPolylines);  // Qt is slow to stroke a long, jagged line as one path.
@@ -158,7 +158,7 @@ void StepPlot::restyle() {
     const QFont small = smallFont();
     plot_->setBackground(t.card);
     // A label that would reach past the top is left out.
-    plot_->axisRect()->setMinimumMargins({62, QFontMetrics(small).height() / 2 + 1, 12, 0});
+    plot_->axisRect()->setMinimumMargins({0, QFontMetrics(small).height() / 2 + 1, 12, 0});
     for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
         axis->setBasePen(axis == plot_->xAxis ? QPen(t.border) : QPen(Qt::NoPen));
         axis->setTickPen(Qt::NoPen);
@@ -202,10 +202,12 @@ void StepPlot::changeEvent(QEvent* event) {
     Card::changeEvent(event);
 }
 
+void StepPlot::resizeEvent(QResizeEvent* event) {
+    if (event->oldSize().width() != width()) readout_.shrink();
+}
+
 bool StepPlot::eventFilter(QObject* watched, QEvent* event) {
     if (event->type() == QEvent::Resize || event->type() == QEvent::Show) {
-        if (event->type() == QEvent::Resize && static_cast<QResizeEvent*>(event)->oldSize().width() != plot_->width())
-            readout_.shrink();
         stale_ = true;
         Q_EMIT redrawNeeded();
     }
@@ -506,8 +508,10 @@ QStringList StepPlot::latestValues() {
     for (Series& series : series_) {
         if (series.curve.points().empty() || !series.visibility->isChecked()) continue;
         const auto [step, value] = drawnCurve(series).points().back();
-        parts << labelValue(series, step >= latestStep_ ? describeValue(value)
-                                                        : tr("%1 at step %L2").arg(describeValue(value)).arg(step));
+        // Among many variants, the curves show where each ends.
+        const bool namesStep = step < latestStep_ && (series.style.isTwin || series_.size() <= 4);
+        parts << labelValue(
+            series, !namesStep ? describeValue(value) : tr("%1 at step %L2").arg(describeValue(value)).arg(step));
     }
     return parts;
 }
@@ -520,7 +524,13 @@ void StepPlot::redraw() {
     plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / pixelsPerTick, 2, 8));
     plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / (2 * fontMetrics().height()) - 1, 1, 4));
     const QFontMetrics small(plot_->yAxis->labelFont());
-    const bool titleFits = small.horizontalAdvance(valueTitle_) <= plot_->height() - 3 * small.height() / 2;
+    // A narrow plot spends no width on the title, nor on lining its axis up with its neighbours'.
+    const bool isNarrow = plot_->width() < 16 * small.height();
+    QMargins margins = plot_->axisRect()->minimumMargins();
+    margins.setLeft(isNarrow ? 32 : 62);
+    plot_->axisRect()->setMinimumMargins(margins);
+    const bool titleFits =
+        !isNarrow && small.horizontalAdvance(valueTitle_) <= plot_->height() - 3 * small.height() / 2;
     plot_->yAxis->setLabel(titleFits ? valueTitle_ : QString());
     plot_->xAxis->setLabel(plot_->height() > 9 * small.height() ? stepTitle_ : QString());
     fillGraphs();

@@ -6,6 +6,7 @@
 #include "engine/runs/run_verdict.h"
 #include "engine/support/overloaded.h"
 #include "engine/support/timing.h"
+#include "widgets/common/font_scaling.h"
 #include "widgets/common/page_layout.h"
 #include "widgets/common/qt_strings.h"
 
@@ -23,6 +24,28 @@ QList<int> defaultRowHeights() {
 }  // namespace
 
 TrainPage::TrainPage(const EditorState& editor) : editor_(editor) {
+    QVBoxLayout* layout = makePageLayout(this);
+    layout->setSpacing(8);
+    layout->addLayout(makeTitleRow());
+    layout->addWidget(cards_);
+    layout->addWidget(changeBar_);
+    layout->addWidget(makeEvidence(), 1);
+
+    connect(changeBar_, &RunChangeBar::failed, this, &TrainPage::failed);
+    connect(probes_, &ProbePanel::failed, this, &TrainPage::failed);
+    connect(cards_, &VerdictCards::nextStepRequested, this, &TrainPage::nextStepRequested);
+    connect(cards_, &VerdictCards::layerRequested, this, [this](size_t run, const EventRecord& finding) {
+        probes_->focusOnEvent(run, finding, true);
+        Q_EMIT layerRequested(run, finding.layer);
+    });
+    connectPlots();
+    connectEvents();
+    refreshTimer_.setSingleShot(true);
+    refreshTimer_.setInterval(qRound(kMinRefreshMilliseconds));
+    connect(&refreshTimer_, &QTimer::timeout, this, &TrainPage::refresh);
+}
+
+QWidget* TrainPage::makeEvidence() {
     for (QWidget* row : std::initializer_list<QWidget*>{plots_, probes_}) {
         row->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
         rows_->addWidget(row);
@@ -37,26 +60,24 @@ TrainPage::TrainPage(const EditorState& editor) : editor_(editor) {
     findings_->outlineWhileFocused(events_);
     findings_->hide();
 
-    QVBoxLayout* layout = makePageLayout(this);
-    layout->setSpacing(8);
-    layout->addLayout(makeTitleRow());
-    layout->addWidget(cards_);
-    layout->addWidget(changeBar_);
-    layout->addWidget(rows_, 1);
-    layout->addWidget(findings_);
-
-    connect(changeBar_, &RunChangeBar::failed, this, &TrainPage::failed);
-    connect(probes_, &ProbePanel::failed, this, &TrainPage::failed);
-    connect(cards_, &VerdictCards::nextStepRequested, this, &TrainPage::nextStepRequested);
-    connect(cards_, &VerdictCards::layerRequested, this, [this](size_t run, const EventRecord& finding) {
-        probes_->focusOnEvent(run, finding, true);
-        Q_EMIT layerRequested(run, finding.layer);
+    auto* evidence = new QWidget;
+    auto* column = new QVBoxLayout(evidence);
+    column->setContentsMargins(0, 0, 0, 0);
+    column->setSpacing(8);
+    column->addWidget(rows_, 1);
+    column->addWidget(findings_);
+    auto* scroller = new QScrollArea;
+    scroller->setWidget(evidence);
+    scroller->setWidgetResizable(true);
+    scroller->setFocusPolicy(Qt::NoFocus);
+    scroller->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    evidence->setAutoFillBackground(false);
+    followFontSize(this, [this] {
+        plots_->setMinimumHeight(11 * fontMetrics().height());
+        probes_->setMinimumHeight(9 * fontMetrics().height());
     });
-    connectPlots();
-    connectEvents();
-    refreshTimer_.setSingleShot(true);
-    refreshTimer_.setInterval(qRound(kMinRefreshMilliseconds));
-    connect(&refreshTimer_, &QTimer::timeout, this, &TrainPage::refresh);
+    rows_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Expanding);
+    return scroller;
 }
 
 QLayout* TrainPage::makeTitleRow() {

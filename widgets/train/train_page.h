@@ -54,6 +54,8 @@ protected:
 
 private:
     QLayout* makeTitleRow();
+    /// Holds the plots, the probes and the findings. On a small screen they scroll, and the verdicts stay in view.
+    QWidget* makeEvidence();
     void connectPlots();
     void connectEvents();
 

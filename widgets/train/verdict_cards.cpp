@@ -40,13 +40,16 @@ QString describeReason(const RunLog& run, const Verdict& verdict) {
 
 QString describeFacts(const RunLog& run) {
     const RunInfo& info = run.info;
-    QStringList facts{qs(info.describePolicy()), VerdictCards::tr("run %1").arg(info.id)};
+    const QString scope = info.policy.framework == Framework::Keras
+                              ? VerdictCards::tr("%1 in Keras")
+                              : VerdictCards::tr("%1 under ideal, not Keras or PyTorch");
+    QStringList facts{scope.arg(qs(info.describePolicy()))};
     if (info.memory && info.twinMemory > 0 && !run.wasChanged()) {
         const double saved = 1 - *info.memory / *info.twinMemory;
-        facts << (saved > 0 ? VerdictCards::tr("saves %1 of float32's memory").arg(qs(describePercent(saved)))
+        facts << (saved > 0 ? VerdictCards::tr("saves %1 of the memory").arg(qs(describePercent(saved)))
                             : VerdictCards::tr("saves no memory"));
     }
-    if (info.policy.framework == Framework::Ideal) facts << VerdictCards::tr("speaks for neither Keras nor PyTorch");
+    facts << VerdictCards::tr("run\u00a0%1").arg(info.id);
     return facts.join(" · ");
 }
 
@@ -55,7 +58,8 @@ QString describeFacts(const RunLog& run) {
 class VerdictCards::RunCard final : public Card {
 public:
     RunCard() {
-        name_->setTextFormat(Qt::RichText);
+        marker_->setTextFormat(Qt::RichText);
+        for (QLabel* label : {name_, layer_}) label->setMinimumWidth(1);
         for (const auto& [label, name] : {std::pair{name_, "verdictName"},
                                           {status_, "verdictStatus"},
                                           {reason_, "verdictReason"},
@@ -64,19 +68,23 @@ public:
             label->setObjectName(name);
         next->setObjectName("nextStep");
         ignoreSecondClick(next);
-        for (QLabel* label : {reason_, layer_}) label->setTextInteractionFlags(Qt::TextSelectableByMouse);
+        reason_->setTextInteractionFlags(Qt::TextSelectableByMouse);
         body()->setSpacing(2);
-        header()->addLayout(top_);
-        top_->addWidget(name_, 1);
-        top_->addWidget(status_, 0, Qt::AlignLeft);
-        auto* buttons = new QHBoxLayout;
-        buttons->addStretch();
-        buttons->addWidget(showLayer);
-        buttons->addWidget(next);
+        header()->setSpacing(0);
+        header()->addWidget(marker_);
+        header()->addWidget(name_);
+        header()->addSpacing(8);
+        header()->addWidget(status_, 0, Qt::AlignTop);
+        header()->addStretch();
+        auto* layerRow = new QHBoxLayout;
+        layerRow->addWidget(layer_);
+        layerRow->addWidget(showLayer);
+        layerRow->addStretch();
+        bottom_->setSpacing(3);
         bottom_->addWidget(facts_, 1);
-        bottom_->addLayout(buttons);
+        bottom_->addWidget(next, 0, Qt::AlignRight | Qt::AlignBottom);
         body()->addWidget(reason_);
-        body()->addWidget(layer_);
+        body()->addLayout(layerRow);
         body()->addStretch();
         body()->addLayout(bottom_);
     }
@@ -84,16 +92,17 @@ public:
     void showRun(const RunLog& run, const Verdict& verdict, const SeriesStyle& style, std::span<const RunLog> all) {
         const bool isLive = run.totals.status == RunStatus::Running,
                    isUndecided = isLive && verdict.safety != Safety::Unsafe;
-        const QString scope = run.info.policy.framework == Framework::Keras ? tr("in Keras") : tr("under ideal");
-        name_->setText(style.label(qs(run.info.label())));
-        status_->setText(isUndecided ? tr("TRAINING") : describeSafety(verdict.safety) + ' ' + scope);
+        marker_->setText(style.label({}));
+        name_->setText(qs(run.info.label()));
+        status_->setText(isUndecided ? tr("TRAINING") : describeSafety(verdict.safety));
         const QString safety = isUndecided ? "" : qs(kSafeties.of(verdict.safety));
         if (status_->property("safety") != safety) {
             status_->setProperty("safety", safety);
             status_->style()->polish(status_);
         }
         reason_->setText(describeReason(run, verdict));
-        layer_->setText(describeWorstLayer(verdict));
+        worstLayer_ = describeWorstLayer(verdict);
+        layer_->setToolTip(plainToolTip(worstLayer_));
         facts_->setText(describeFacts(run));
         setAccessibleName(tr("Verdict on %1").arg(qs(run.info.label())));
         const std::string divergence = run.totals.evidence ? describeDivergence(*run.totals.evidence) : "";
@@ -117,10 +126,10 @@ public:
         next->setToolTip(plainToolTip(next->isEnabled() ? step->help : tr("Stop the run, or wait for it to end.")));
     }
 
+    /// A narrow card stacks its last row, and leaves the kind of finding to the tool tip.
     void setWide(bool isWide) {
-        for (QBoxLayout* flow : {top_, bottom_})
-            flow->setDirection(isWide ? QBoxLayout::LeftToRight : QBoxLayout::TopToBottom);
-        top_->setStretch(0, isWide ? 1 : 0);
+        bottom_->setDirection(isWide ? QBoxLayout::LeftToRight : QBoxLayout::TopToBottom);
+        layer_->setText(isWide ? worstLayer_ : worstLayer_.section(" (", 0, 0));
     }
 
     QPushButton* showLayer = makeLink(tr("Show"), "showLayer");
@@ -129,11 +138,13 @@ public:
     std::optional<NextStep> step;
 
 private:
-    QBoxLayout *top_ = new QHBoxLayout, *bottom_ = new QHBoxLayout;
-    QLabel* name_ = makeParagraph({}, "heading");
+    QString worstLayer_;
+    QBoxLayout* bottom_ = new QHBoxLayout;
+    QLabel* marker_ = new QLabel;
+    QLabel* name_ = makeElidedLabel({}, "heading", Qt::ElideMiddle);
     QLabel* status_ = makeLabel({}, "status");
     QLabel* reason_ = makeParagraph({}, "");
-    QLabel* layer_ = makeParagraph({}, "heading");
+    QLabel* layer_ = makeElidedLabel({}, "heading", Qt::ElideLeft);
     QLabel* facts_ = makeParagraph({}, "help");
 };
 

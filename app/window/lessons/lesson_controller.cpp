@@ -132,6 +132,11 @@ void LessonController::highlight(std::optional<WatchTarget> target) {
     delete page->findChild<Stage*>();  // The user may have enlarged a card.
     spotlight_ = new Spotlight(page->findChild<QWidget*>(name));
     pages_.train->emphasize(spotlight_);
+    for (QTabWidget* tabs : page->findChildren<QTabWidget*>()) {
+        for (int i = 0; i < tabs->count(); ++i) {
+            if (tabs->widget(i)->isAncestorOf(spotlight_)) tabs->setCurrentIndex(i);
+        }
+    }
     QWidget* const card = spotlight_->parentWidget();
     if (!isPresenting_ || card->property("role") != "card" || !card->isVisible()) return;
     stage_ = new Stage(card, false);
