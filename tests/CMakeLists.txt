@@ -136,7 +136,7 @@ set_tests_properties(${slow_tests}
     advisor checkpoint explain gpu replicas rounding text keras_recorded manual
     command_line examples lessons outputs
     window data_window diagnostics_window editor_window lesson_window preview_window public_data_window random_edits
-    runs_window sequence_window
+    runs_window sequence_window compare_window large_model_window predict_window train_window
     keras_mutation mutation
     PROPERTIES LABELS slow)
 add_custom_target(quick_tier)

@@ -15,7 +15,11 @@ LayerFilter::LayerFilter(const QString& typed)
 
 bool LayerFilter::matches(const std::string& layer, const std::string& className) const {
     if (isClass_ && !className.empty()) return className == text_;
-    return fnmatch(pattern_.c_str(), layer.c_str(), FNM_CASEFOLD | FNM_NOESCAPE) == 0;
+    for (size_t start = 0;; ++start) {
+        if (fnmatch(pattern_.c_str(), layer.c_str() + start, FNM_CASEFOLD | FNM_NOESCAPE) == 0) return true;
+        start = layer.find_first_of("/.", start);
+        if (start == std::string::npos || pattern_.starts_with('*')) return false;
+    }
 }
 
 }  // namespace mantissa

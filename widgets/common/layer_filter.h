@@ -11,7 +11,8 @@ public:
     explicit LayerFilter(const QString& typed = {});
 
     bool isEmpty() const { return text_.empty(); }
-    /// Letters match in either case. A class's name matches that class alone, and no layer that is named like it.
+    /// Letters match in either case, and a pattern may leave out the start of a path. A class's name matches that class
+    /// alone, and no layer that is named like it.
     bool matches(const std::string& layer, const std::string& className = {}) const;
 
 private:

@@ -133,8 +133,11 @@ void GapChart::drawTexts(QPainter& painter, const Row& row, const QRect& area) c
     const QRect upper(left, area.top() + 2, width() - left, line);
     const QString status = describeSafety(row.verdict.safety);
     draw(upper, status, bold, colorOf(row.verdict.safety), Qt::ElideRight);
-    draw(upper.adjusted(QFontMetrics(bold).horizontalAdvance(status) + 10, 0, 0, 0), describeWorstLayer(row.verdict),
-         font(), theme().text, Qt::ElideMiddle);
+    const QRect rest = upper.adjusted(QFontMetrics(bold).horizontalAdvance(status) + 10, 0, 0, 0);
+    // The kind of finding gives way before the layer's name does.
+    const QString layer = describeWorstLayer(row.verdict);
+    draw(rest, fontMetrics().horizontalAdvance(layer) <= rest.width() ? layer : layer.section(" (", 0, 0), font(),
+         theme().text, Qt::ElideLeft);
     draw(upper.translated(0, line), asSentence(row.verdict.brief) + '.', smallFont(), theme().faint, Qt::ElideRight);
 }
 

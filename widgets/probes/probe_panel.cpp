@@ -255,9 +255,8 @@ void ProbePanel::showExponents(const RunLog& run, const ProbeRecord& probe) {
             .arg(percent(exponents.flushed), percent(exponents.subnormal), percent(exponents.overflowed)) +
         (exponents.notFinite == 0 ? "" : tr("  ·  %L1 are NaN or infinite").arg(exponents.notFinite)));
     if (exponents.counts.empty())
-        return chart_->showNothing(exponents.notFinite > 0
-                                       ? tr("Nothing but NaN, infinity and zero reaches this layer.")
-                                       : tr("Every value is exactly zero, even before rounding."));
+        return chart_->showNothing(exponents.notFinite > 0 ? tr("Every value is NaN, infinite or zero.")
+                                                           : tr("Every value is exactly zero, even before rounding."));
     ExponentCounts extent;
     for (const ProbeRecord& each : run.probes) {
         const size_t layerIndex = layer - probe.layers.data();

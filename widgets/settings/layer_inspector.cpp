@@ -102,7 +102,7 @@ void LayerInspector::addName() {
         });
         problem->setMessage(own == problems.end() ? "" : asSentence(own->message));
         if (layers_.size() != 1) {
-            heading->setText(layers_.empty() ? tr("No layer is selected") : tr("%1 layers").arg(layers_.size()));
+            heading->setText(layers_.empty() ? tr("No layer is selected") : tr("%L1 layers").arg(layers_.size()));
             about->setText(layers_.empty()
                                ? tr("Click one to see its settings and variables, and the formats that they are stored "
                                     "and read in.")

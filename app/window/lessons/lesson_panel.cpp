@@ -200,7 +200,7 @@ void LessonPanel::addExportControls(QVBoxLayout* layout) {
 void LessonPanel::refreshButtons() {
     const LessonStep& step = lesson_.steps[step_];
     const auto& [answer, outcome] = work_.steps[step_];
-    const bool needsPrediction = step.question && !step.question->choices.empty() && answer.empty();
+    const bool needsPrediction = step.question && !step.question->choices.empty() && answer.empty() && !outcome;
     actionButton_->setVisible(step.action.has_value());
     actionButton_->setEnabled(!busyStep_ && !needsPrediction);
     actionButton_->setText(busyStep_         ? tr("Working…")

@@ -170,7 +170,10 @@ std::string composeBrief(const Verdict& verdict, std::span<const Evidence> runs)
     switch (reason) {
         case Harm: return text;
         case WithinTolerance: return text + ", within the tolerance";
-        case Chance: return text + ", and chance leaves it open";
+        case Chance:
+            return text + (verdict.loss->harm && verdict.loss->harm->high <= verdict.loss->allowed
+                               ? ", but chance leaves room for other harm"
+                               : ", and chance leaves it open");
         case OpenFinding: return text + ", but a finding is open";
         case StoppedEarly: return text + ", but it stopped before float32 would have";
         case UnmeasuredRange: return text + ", but its ranges were not probed";

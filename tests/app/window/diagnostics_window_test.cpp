@@ -1,9 +1,7 @@
-// Tests the probes, event explanations and overflow fixes on the Train page, and the Compare and Advise pages.
+// Tests the probes, event explanations and overflow fixes on the Train page, and the Advise page.
 
-#include <QDoubleSpinBox>
 #include <QTextDocumentFragment>
 
-#include "engine/io/project/project_file.h"
 #include "tests/support/suites.h"
 #include "tests/support/window/window_driver.h"
 #include "widgets/common/qt_strings.h"
@@ -14,26 +12,6 @@ using namespace mantissa::testing;
 class DiagnosticsWindowTest : public WindowDriver {
     Q_OBJECT
 
-    /// Opens the small project with its float16 variant first and a probe every five steps, after applying `vary`.
-    void openVaried(const std::function<void(Project&)>& vary = {}) {
-        Project varied = smallProject(folder_->path());
-        varied.training.probeEvery = 5;
-        std::swap(varied.variants[0], varied.variants[1]);
-        if (vary) vary(varied);
-        saveProject(varied, *folder_ / "small.mantissa");
-        openSmallProject();
-    }
-
-    void openOverflowing() {
-        openVaried([](Project& varied) {
-            varied.graph = chain({6, 6, 1}, {{"flat", "Flatten"},
-                                             {"up", "Rescaling", {{"scale", 1e6}}},
-                                             {"norm", "LayerNormalization"},
-                                             {"head", "Dense", {{"units", 3}}}});
-            varied.variants[0].lossScale = {.initial = 1024, .maxConsecutiveSkips = 5};
-        });
-    }
-
     void fixOverflowAfterOneStep() {
         openOverflowing();
         click("step");
@@ -42,15 +20,14 @@ class DiagnosticsWindowTest : public WindowDriver {
         QTRY_COMPARE(window_->runState(), RunState::Idle);
     }
 
-    int rowCount(const QString& table) { return find<QTableView>(table)->model()->rowCount(); }
-
 private Q_SLOTS:
     void clickingTheHeatMapSelectsALayerAndAProbeEverywhere() {
         openVaried();
         runToTheEnd();
-        auto* heatMap = find<HeatMap>();
-        QTRY_VERIFY(label("probedLayer").endsWith("conv") && heatMap->cellCenter(0, 0).x() < heatMap->width() / 3);
-        QTest::mouseClick(heatMap, Qt::LeftButton, {}, heatMap->cellCenter(0, 6));
+        auto* tree = find<LayerTree>();
+        QTRY_VERIFY(find<StepPlot>("loss")->stepRange().second > 30);
+        tree->scrollTo(tree->layers().indexOf("head"));
+        QTest::mouseClick(tree->viewport(), Qt::LeftButton, {}, tree->cellCenter(0, "head"));
         QCOMPARE(label("probedLayer"), "Exponents in head");
         QCOMPARE(window_->editor().selectedLayers(), std::vector<std::string>{"head"});
         const auto exponents = [this] {
@@ -63,7 +40,7 @@ private Q_SLOTS:
         choose("probedTensors", "Updates");
         QVERIFY(label("probedLayer").endsWith("relu") && !find<ExponentChart>()->histogram());
         choose("measure", "Gradient norm");
-        QVERIFY(heatMap->csv().starts_with("layer,step,gradient_norm\nconv,1,"));
+        QVERIFY(find<ProbePanel>()->csv().starts_with("layer,step,gradient_norm\nconv,1,"));
 
         click("modelPage");
         const QImage plain = find("graph")->grab().toImage();
@@ -83,16 +60,6 @@ private Q_SLOTS:
         VERIFY_CONTAINS(label("causeWords"), "Step 2 skipped");
         VERIFY_CONTAINS(label("causeFacts"), "Limit: 65,504 in float16");
         QVERIFY(!find("fix")->isVisible());
-    }
-
-    void aFailureAmongSeveralVariantsSaysWhoseItIs() {
-        openOverflowing();
-        runToTheEnd();
-        QVERIFY2(errorBarText().startsWith("Step "), qPrintable(errorBarText()));
-        click("variant:" + qs(project().variants[1].name));
-        runToTheEnd();
-        QCOMPARE(runs().at(1).totals.status, RunStatus::Finished);
-        VERIFY_CONTAINS(errorBarText(), "“" + qs(project().variants[0].name) + "” failed. Step ");
     }
 
     void theFixWorksOnAStoredRunThatHasEnded() {
@@ -157,14 +124,15 @@ private Q_SLOTS:
 
     void aWidenedRunSaysSoWhereverItIsNamed() {
         fixOverflowAfterOneStep();
-        QTRY_VERIFY(label("trainLegend").contains("mixed_float16, widened after step 1"));
+        QTRY_VERIFY(onCard(0, "verdictFacts")->text().contains("mixed_float16, widened after step 1"));
         QCOMPARE(find<QComboBox>("probedVariant")->itemText(0), "fp16 (widened)");
         QVERIFY(find<StepPlot>("loss")->csv().starts_with("series,step,value\nfp16 (widened),1,"));
         click("startPage");
         QTRY_COMPARE(cell("runs", 0, RunTableModel::Policy), "mixed_float16 (widened)");
         click("comparePage");
         QTRY_COMPARE(cell("comparedFigures", 0, 0), "fp16 (widened)");
-        VERIFY_CONTAINS(find<QListWidget>("comparedRuns")->item(0)->text(), "fp16 (widened)");
+        const QAbstractItemModel* const listed = find<QTreeView>("comparedRuns")->model();
+        QCOMPARE(listed->index(0, 0, listed->index(0, 0)).data(), "fp16 (widened)");
         answerWithFile(*folder_ / "report");
         click("exportCompared");
         QTRY_VERIFY_WITH_TIMEOUT(window_->statusBar()->currentMessage().endsWith("report.html"), 60'000);
@@ -214,9 +182,12 @@ private Q_SLOTS:
         QCOMPARE(readout("validation", 500), "step 500 ■ 7");
         QCOMPARE(readout("validation", 800), "");
 
-        auto* heatMap = find<HeatMap>();
-        const QImage image = heatMap->grab().toImage();
-        const QPoint first = heatMap->cellCenter(0, 0), second = heatMap->cellCenter(1, 0), spacing = second - first;
+        auto* heatMap = find<LayerTree>();
+        find<ProbePanel>()->chooseLayer("a");
+        choose("measure", "Local error of the output");
+        const QImage image = heatMap->viewport()->grab().toImage();
+        const QPoint first = heatMap->cellCenter(0, "a"), second = heatMap->cellCenter(1, "a"),
+                     spacing = second - first;
         const auto colorAt = [&](QPoint position) { return image.pixelColor(position * image.devicePixelRatio()); };
         const QColor blank = colorAt(second + 2 * spacing);
         QVERIFY(colorAt(first) != blank && heatMap->describeCell(first).startsWith("a, step 100: "));
@@ -225,43 +196,6 @@ private Q_SLOTS:
             VERIFY_CONTAINS(heatMap->describeCell(position), "was not probed");
         }
         QCOMPARE(heatMap->describeCell(second + 2 * spacing), "");
-    }
-
-    void aSweepIsComparedInBandsWithAVerdict() {
-        openVaried();
-        click("comparePage");
-        type("sweepKey", "speed");
-        type("sweepValues", "1");
-        click("sweep");
-        QTRY_VERIFY(label("sweepFault").contains("not a setting"));
-        type("sweepKey", "policy");
-        type("sweepValues", "float32, e8m1");
-        click("sweep");
-        QTRY_COMPARE_WITH_TIMEOUT(rowCount("comparedFigures"), 3, 60'000);
-        QCOMPARE(cell("comparedFigures", 0, 2), "no different");
-        VERIFY_CONTAINS(label("verdicts"), "95% interval");
-        QCOMPARE(find<StepPlot>("comparedLoss")->bandCount(1), 30);
-        QCOMPARE(cell("comparedSettings", 0, 2), "e8m1");
-        QCOMPARE(cell("comparedLayers", 0, 0), "conv");
-        showTab("Time");
-        click("measureTime");
-        QTRY_COMPARE_WITH_TIMEOUT(rowCount("comparedTimes"), 8, 60'000);
-
-        auto* list = find<QListWidget>("comparedRuns");
-        QCOMPARE(list->count(), 6);
-        answerWithFile(*folder_ / "sweep");
-        click("exportCompared");
-        QTRY_VERIFY_WITH_TIMEOUT(window_->statusBar()->currentMessage().endsWith("sweep.html"), 60'000);
-        VERIFY_CONTAINS(qs(contentsOf(*folder_ / "sweep.html")), "95% interval");
-        click("untickRuns");
-        QVERIFY(!find("exportCompared")->isEnabled());
-        list->item(0)->setCheckState(Qt::Checked);
-        QTRY_VERIFY(label("verdicts").contains("Unsafe"));
-        click("untickRuns");
-        list->item(5)->setCheckState(Qt::Checked);
-        QTRY_VERIFY2(label("verdicts").contains("within the tolerance of 2%"), qPrintable(label("verdicts")));
-        find<QDoubleSpinBox>("comparedTolerance")->setValue(50);
-        QTRY_VERIFY(label("verdicts").contains("within the tolerance of 50%"));
     }
 
     void adviceBecomesAVariant() {
@@ -275,16 +209,6 @@ private Q_SLOTS:
         QCOMPARE(project().variants.front().name, "mixed_float16 advised");
         window_->document().history().undo();
         QCOMPARE(project().variants.size(), 3U);
-    }
-
-    void aRunEndsWithItsVerdictAndAYardstick() {
-        openOverflowing();
-        QVERIFY(!find("verdict")->isVisible());
-        runToTheEnd();
-        QTRY_VERIFY(find("verdict")->isVisible());
-        VERIFY_CONTAINS(label("verdict"), "Unsafe</b> under the framework ideal");
-        VERIFY_CONTAINS(label("verdict"), "Keep up in float32.");
-        QVERIFY(find<StepPlot>("divergence")->pointCount(runs().size()) > 0);
     }
 
     void adviceCanBeAboutInference() {

@@ -1,6 +1,5 @@
 // Lessons in the side panel, and presentation mode.
 
-#include <QHeaderView>
 #include <QPlainTextEdit>
 #include <fstream>
 
@@ -109,7 +108,7 @@ private Q_SLOTS:
         click("lessonNext");
         click("closeLesson");
         click("trainPage");
-        QTRY_VERIFY(area("scale") < area("loss"));
+        QTRY_VERIFY(find("loss")->isVisible() && !find("scale")->isVisible());
     }
 
     void theLearnersEditsCountAndAreNotHiddenByTheText() {
@@ -135,6 +134,51 @@ private Q_SLOTS:
         window_->document().history().undo();
         runAction();
         QCOMPARE(label("lessonResult"), "finished");
+    }
+
+    void theWindowsOwnRunAndFixButtonsDoTheSteps() {
+        choose("5. One layer overflows");
+        awaitData();
+        VERIFY_CONTAINS(problemListText(), "The targets of amount reach");
+        click("lessonNext");
+        runToTheEnd();
+        QTRY_VERIFY(panel().work().steps[1].outcome.has_value());
+        QApplication::sendPostedEvents(nullptr, QEvent::DeferredDelete);
+        VERIFY_CONTAINS(label("lessonResult"), "the layer 'amount'");
+        QVERIFY(find("lessonAction")->isEnabled());
+        for (const Problem& problem : window_->editor().analysis().problems) {
+            Project edited = project();
+            if (problem.fix) problem.fix(edited);
+            QVERIFY(edited.variants[0].policies.overrides.size() <= 1);  // No button offers to widen two layers.
+        }
+        click(onCard<QPushButton>(0, "nextStep"));
+        QTRY_VERIFY_WITH_TIMEOUT(panel().work().steps[2].outcome.has_value(), 300'000);
+        QApplication::sendPostedEvents(nullptr, QEvent::DeferredDelete);
+        VERIFY_CONTAINS(label("lessonResult"), "Only 'amount' is now float32");
+    }
+
+    void aSumIsSetUpAsTheStepAsksButNotYetAddedUp() {
+        choose("4. Why master weights are float32");
+        QVERIFY(spotlights("sumAddend"));
+        QCOMPARE(find<QLineEdit>("sumAddend")->text(), "0.001");
+        QVERIFY(!label("sumVerdict").contains("stalls"));
+        click("choice:At 1");
+        runAction();
+        QTRY_VERIFY(label("sumVerdict").contains("stalls at 1 "));
+    }
+
+    void aPresentedLessonShowsItsStepAndItsPlotAndTurnsByKeyboard() {
+        openCustomLesson(R"({"title": "A", "watch": "scale"}, {"title": "B", "watch": "loss"})");
+        press(Qt::Key_F11, {});
+        QTRY_VERIFY(find("enlarged")->isAncestorOf(find("scale")));
+        for (const char* part : {"startPage", "stage"}) QVERIFY(!find(part)->isVisible());
+        press(Qt::Key_PageDown, {});
+        QVERIFY(panel().currentStep() == 1 && find("enlarged")->isAncestorOf(find("loss")));
+        press(Qt::Key_PageUp, {});
+        QCOMPARE(panel().currentStep(), 0U);
+        press(Qt::Key_Escape, {});
+        QVERIFY(!window_->isFullScreen() && panel().isVisible() && find("startPage")->isVisible());
+        QVERIFY(window_->findChild<QWidget*>("enlarged") == nullptr);
     }
 
     void sidePanelsGrowWithTheFontOnALargeScreen() {

@@ -47,6 +47,8 @@ private Q_SLOTS:
         QCOMPARE(runs().at(0).totals.status, RunStatus::Finished);
         // A regression's loss is the fraction of the variance that is not explained.
         QVERIFY(accuracy == 0 ? lastValidationScore() < 0.35 : lastValidationScore() > accuracy);
+        click("predictPage");
+        QVERIFY(find(accuracy == 0 ? "scatter" : "confusion")->isVisible());
     }
 };
 

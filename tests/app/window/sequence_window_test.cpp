@@ -39,9 +39,6 @@ class SequenceWindowTest : public WindowDriver {
 
 private Q_SLOTS:
     void aRunsVariantsAndTwinTranslateWhatIsTyped() {
-        awaitData();
-        click("decodePage");
-        QTRY_VERIFY(answers().contains("This project has no text"));
         drop(folder_->write("pairs.txt", "one\tun\ntwo\tdeux\nten\t<b>dix\nnew\tneuf\n"));
         QTRY_VERIFY(project().graph.findLayer("decoder") != nullptr);
         Q_EMIT window_->editor().editRequested({"", [](Project& edited) { edited.data.validationSplit = 0; }});

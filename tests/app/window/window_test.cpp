@@ -25,7 +25,7 @@ private Q_SLOTS:
         for (const char* plot : {"loss", "divergence", "scale", "skips"})
             QVERIFY(find<StepPlot>(plot)->pointCount(0) >= 3);
         QVERIFY(find<StepPlot>("loss")->pointCount(1) >= 3);
-        VERIFY_CONTAINS(find<StepPlot>("scale")->note(), "needs no loss scaling");
+        VERIFY_CONTAINS(label("omittedPlots"), "needs no loss scaling");
     }
 
     void float16WithAHighScaleShowsEachSkip() {
@@ -38,7 +38,10 @@ private Q_SLOTS:
         QCOMPARE(run.steps.front().lossScale, 0x1p26);
         QVERIFY(run.totals.skippedSteps >= 8 && run.steps.back().lossScale < 0x1p19);
         QCOMPARE(find<StepPlot>("scale")->markCount(0), run.totals.skippedSteps);
-        QCOMPARE(find<QListWidget>("events")->count(), run.totals.skippedSteps);
+        int64_t listed = 0;
+        for (const QListWidgetItem* row : find<QListWidget>("events")->findItems(" skip", Qt::MatchContains))
+            listed += row->text().section(": ", 1).section(' ', 0, 0).toInt();
+        QCOMPARE(listed, run.totals.skippedSteps);
         QCOMPARE(find<QLabel>("stage")->text(), "Finished");
     }
 
@@ -162,6 +165,8 @@ private Q_SLOTS:
         click("step");
         QTRY_VERIFY(!runs().empty() && runs()[0].totals.steps == 1);
         QVERIFY(find("lostUpdates")->isHidden());
+        const QList<QLabel*> captions = find<RunChangeBar>()->findChildren<QLabel*>();
+        QCOMPARE(std::ranges::count(captions, "Every variant's learning rate", &QLabel::text), 1);
         click("changedPolicy");
         chooseInMenu("bfloat16");
         QTRY_COMPARE(runs()[0].events.size(), 1U);
@@ -213,6 +218,31 @@ private Q_SLOTS:
         click("variant:bf16");
         click("run");
         VERIFY_CONTAINS(errorBarText(), "Tick at least one variant");
+        click("variant:bf16");
+        QCOMPARE(errorBarText(), "");
+    }
+
+    void anErrorBannerGoesWithTheEditThatMendsIt() {
+        openVaried([](Project& varied) { varied.data.path = "missing.npz"; });
+        runToTheEnd();
+        VERIFY_CONTAINS(errorBarText(), "missing.npz");
+        click("dataPage");
+        answerWithFile(*folder_ / "data.npz");
+        chooseFromButton("chooseData", "A Table, Text or Arrays…");
+        QTRY_COMPARE(errorBarText(), "");
+    }
+
+    void theTicksOfVariantsAreRemembered() {
+        openSmallProject();
+        for (const char* variant : {"variant:fp16", "variant:fp32", "variant:bf16"}) click(variant);
+        openWindow();
+        openSmallProject();
+        QCOMPARE(find<RunToolBar>()->tickedVariants(), (std::vector<size_t>{1, 2}));
+    }
+
+    void aLaunchWithNoFileOpensOnStart() {
+        window_->showOnScreen();
+        QVERIFY(find<StartPage>()->isVisible());
     }
 
     void anExampleCardPromptsToSaveBeforeItOpens() {
@@ -369,7 +399,7 @@ private Q_SLOTS:
         window_->resize(1280, 680);
         for (const bool dark : {true, false}) {
             press(Qt::Key_D, Qt::ControlModifier | Qt::ShiftModifier);
-            for (const char* page : {"startPage", "modelPage", "dataPage", "trainPage", "decodePage", "comparePage",
+            for (const char* page : {"startPage", "modelPage", "dataPage", "trainPage", "predictPage", "comparePage",
                                      "advisePage", "numbersPage"}) {
                 click(page);
                 QApplication::processEvents();

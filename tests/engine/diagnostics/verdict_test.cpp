@@ -3,6 +3,7 @@
 #include <QTest>
 #include <random>
 
+#include "engine/diagnostics/remedies.h"
 #include "engine/diagnostics/verdict/evidence_log.h"
 #include "tests/support/assertions.h"
 #include "tests/support/suites.h"
@@ -68,6 +69,36 @@ private Q_SLOTS:
         QCOMPARE(judge(run, 0.001).safety, Safety::Inconclusive);
         run.framework = Framework::Ideal;
         VERIFY_CONTAINS(judge(run).message.c_str(), "speaks for neither Keras nor PyTorch");
+    }
+
+    void theBriefSaysWhetherItIsTheLossThatIsOpen() {
+        Evidence run = runWith(0.502);
+        QCOMPARE(judge(run).brief, "the loss is 0.4% above float32's, within the tolerance");
+        QCOMPARE(judge(run, 0.005).brief, "the loss is 0.4% above float32's, and chance leaves it open");
+        if (run.scores) run.scores->noise = {.overSteps = 0.001, .ofAccuracy = 0.05};
+        QCOMPARE(judge(run).brief, "the loss is 0.4% above float32's, but chance leaves room for other harm");
+    }
+
+    void aRemedyChangesOnlyWhatItNames() {
+        const Policy pure = Policy::parse("bfloat16");
+        const Variant variant{"a", {pure, {{"head", Policy::parse("float16")}}}};
+        const auto cured = [&](RemedyKind remedy) { return withRemedy(variant, remedy, "norm").value_or(Variant{}); };
+        QCOMPARE(cured(RemedyKind::MixedPolicy).policies, (Policies{kMixedBfloat16, {{"head", kMixedFloat16}}}));
+        QVERIFY(cured(RemedyKind::Float32).policies.of("norm") == Policy{});
+        QVERIFY(cured(RemedyKind::Float32).policies.of("other") == pure);
+        QCOMPARE(cured(RemedyKind::ScaleDynamically).lossScale.mode, LossScaleMode::Dynamic);
+        QCOMPARE(cured(RemedyKind::ScaleDynamically).policies, variant.policies);
+        QVERIFY(!withRemedy(variant, RemedyKind::CorrectRow, "norm"));
+    }
+
+    void quantitiesAreWrittenAsPeopleWriteThem() {
+        for (const auto& [value, text] : {std::pair{37880.4, "37,880"},
+                                          {-1234.5e3, "-1,234,500"},
+                                          {0.25, "0.25"},
+                                          {999.96, "1,000"},
+                                          {3e-9, "3e-09"},
+                                          {2e20, "2e+20"}})
+            QCOMPARE(describeQuantity(value), text);
     }
 
     void worseOnEverySeedIsWorseHoweverSeedsVary() {

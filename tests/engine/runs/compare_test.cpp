@@ -1,6 +1,7 @@
 #include "engine/diagnostics/step_profile.h"
 #include "engine/io/project/project_file.h"
 #include "engine/runs/comparison/sweep.h"
+#include "engine/runs/comparison/sweep_curves.h"
 #include "engine/runs/comparison/text_tables.h"
 #include "tests/support/experiments.h"
 #include "tests/support/program.h"
@@ -81,6 +82,24 @@ private Q_SLOTS:
         VERIFY_NEAR(right / static_cast<double>(narrow.own.size()), comparison.groups[1].scores.at(0), 1e-6);
         QVERIFY(differing > 0 && wide.own == wide.twin);
         QCOMPARE(findDisagreements(comparison, 10'000).table.size(), differing + 1);
+    }
+
+    void aGridIsArrangedAlongItsLongestAxis() {
+        std::vector<ComparedRun> runs;
+        const auto groups = sweep("--seeds 1 --vary policy=float32,bfloat16 --vary learning_rate=0.1,2e-3,0.01");
+        Store store(folder_ / "runs.sqlite", Store::Access::Existing);
+        for (const Config& group : groups) {
+            if (group.at("verdict") != "baseline")
+                runs.push_back(
+                    ComparedRun::load(store, std::llround(group.at("runs").as<Value::List>().at(0).number())));
+        }
+        const Comparison comparison(runs);
+        const SweepCurves curves = findSweepCurves(comparison).value_or(SweepCurves{});
+        QVERIFY(curves.key == "learning_rate" && curves.isNumeric);
+        QCOMPARE(curves.values, (std::vector<std::string>{"2e-3", "0.01", "0.1"}));
+        QCOMPARE(curves.curves.size(), 2U);
+        QCOMPARE(comparison.groups.at(curves.curves[1].groups.at(2)).name, "bfloat16, learning_rate=0.1");
+        QVERIFY(!findSweepCurves(Comparison({runs.front()})));
     }
 
     void aSweepVariesAnySettingAndSharesTwinsWhereItCan() {

@@ -38,9 +38,26 @@ QString WindowDriver::cell(const QString& table, int row, int column) {
 
 void WindowDriver::click(const QString& name) {
     QApplication::processEvents();  // A new widget is shown by an event.
-    QWidget* widget = find(name);
-    QVERIFY2(widget->isVisible() && widget->isEnabled(), qPrintable(name));
+    click(find(name));
+}
+
+void WindowDriver::click(QWidget* widget) {
+    QVERIFY2(widget->isVisible() && widget->isEnabled(), qPrintable(widget->objectName()));
     QTest::mouseClick(widget, Qt::LeftButton, {}, {8, widget->height() / 2});
+}
+
+void WindowDriver::clickHeader(QHeaderView* header, int section) {
+    QVERIFY(header->isVisible());
+    const int x = header->sectionViewportPosition(section) + header->sectionSize(section) / 2;
+    QTest::mouseClick(header->viewport(), Qt::LeftButton, {}, {x, header->height() / 2});
+}
+
+void WindowDriver::clickItem(QAbstractItemView* view, const QModelIndex& index, Qt::KeyboardModifiers keys) {
+    QVERIFY2(view->isVisible() && index.isValid(), qPrintable(view->objectName()));
+    view->scrollTo(index);
+    const QRect area = view->visualRect(index);
+    const int indent = qobject_cast<QTableView*>(view) == nullptr ? 9 : 16;
+    QTest::mouseClick(view->viewport(), Qt::LeftButton, keys, {area.left() + indent, area.center().y()});
 }
 
 void WindowDriver::doubleClick(const QString& name) {
@@ -53,12 +70,7 @@ void WindowDriver::doubleClick(const QString& name) {
 
 void WindowDriver::clickCell(const QString& name, int row, int column, Qt::KeyboardModifiers keys) {
     auto* table = find<QTableView>(name);
-    QVERIFY2(table->isVisible(), qPrintable(name));
-    const QModelIndex index = table->model()->index(row, column);
-    table->scrollTo(index);
-    const QRect area = table->visualRect(index);
-    // Clicks at the left of the cell, where a check box would be.
-    QTest::mouseClick(table->viewport(), Qt::LeftButton, keys, {area.left() + 16, area.center().y()});
+    clickItem(table, table->model()->index(row, column), keys);
 }
 
 template <class Dialog>
@@ -88,7 +100,8 @@ void WindowDriver::chooseInMenu(const QString& text) {
     auto* menu = qobject_cast<QMenu*>(QApplication::activePopupWidget());
     QVERIFY(menu != nullptr);
     const QList<QAction*> actions = menu->actions();
-    const auto action = std::ranges::find(actions, text, &QAction::iconText);
+    const auto action =
+        std::ranges::find(actions, text, [](const QAction* each) { return each->iconText().section('\t', 0, 0); });
     QVERIFY2(action != actions.end(), qPrintable(text));
     QTest::mouseClick(menu, Qt::LeftButton, {}, menu->actionGeometry(*action).center());
 }
@@ -173,6 +186,8 @@ void WindowDriver::openWindow() {
     window_ = std::make_unique<MainWindow>(*folder_ / "runs.sqlite");
     for (QAbstractItemModel* model : window_->findChildren<QAbstractTableModel*>())
         new QAbstractItemModelTester(model, model);
+    LayerTreeModel* const layers = &find<LayerTree>()->layers();
+    new QAbstractItemModelTester(layers, layers);
     window_->show();
     QVERIFY(QTest::qWaitForWindowExposed(window_.get()));
 }
@@ -187,13 +202,37 @@ void WindowDriver::openSmallProject() {
     QTRY_COMPARE(project().title, "Small");
 }
 
+void WindowDriver::openVaried(const std::function<void(Project&)>& vary) {
+    Project varied = smallProject(folder_->path());
+    varied.training.probeEvery = 5;
+    std::swap(varied.variants[0], varied.variants[1]);
+    if (vary) vary(varied);
+    saveProject(varied, *folder_ / "small.mantissa");
+    openSmallProject();
+}
+
+void WindowDriver::openOverflowing(const std::function<void(Project&)>& vary) {
+    openVaried([&](Project& varied) {
+        varied.graph = chain({6, 6, 1}, {{"flat", "Flatten"},
+                                         {"up", "Rescaling", {{"scale", 1e6}}},
+                                         {"norm", "LayerNormalization"},
+                                         {"head", "Dense", {{"units", 3}}}});
+        varied.variants[0].lossScale = {.initial = 1024, .maxConsecutiveSkips = 5};
+        if (vary) vary(varied);
+    });
+}
+
+void WindowDriver::awaitIdle() {
+    QTRY_COMPARE_WITH_TIMEOUT(window_->runState(), RunState::Idle, 300'000);
+}
+
 void WindowDriver::awaitData() {
     QTRY_VERIFY_WITH_TIMEOUT(!project().data.empty() && !window_->editor().isReadingData(), 60'000);
 }
 
 void WindowDriver::runToTheEnd() {
     click("run");
-    QTRY_COMPARE_WITH_TIMEOUT(window_->runState(), RunState::Idle, 300'000);
+    awaitIdle();
 }
 
 }  // namespace mantissa::testing

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QApplication>
+#include <QHeaderView>
 #include <QMessageBox>
 
 #include "app/window/main_window.h"
@@ -22,6 +23,12 @@ protected:
         return shown == all.end() ? all.front() : *shown;
     }
 
+    /// Returns the part with that name of a run's verdict card.
+    template <class Widget = QLabel>
+    Widget* onCard(int run, const char* name) {
+        return find(QString("verdict%1").arg(run))->findChild<Widget*>(name);
+    }
+
     const std::vector<RunLog>& runs() { return find<TrainPage>()->runs(); }
     const Project& project() { return window_->document().project(); }
     /// The message in the error bar above the pages.
@@ -35,6 +42,10 @@ protected:
 
     void trigger(const char* action) { window_->findChild<QAction*>(action)->trigger(); }
     void click(const QString& name);
+    static void click(QWidget* widget);
+    static void clickHeader(QHeaderView* header, int section);
+    /// Clicks at the left of the item, where a check box would be.
+    static void clickItem(QAbstractItemView* view, const QModelIndex& index, Qt::KeyboardModifiers keys = {});
     void doubleClick(const QString& name);
     void clickCell(const QString& name, int row, int column, Qt::KeyboardModifiers keys = {});
     /// Clicks a button and picks an item from its menu, even if the menu runs an event loop of its own.
@@ -59,7 +70,12 @@ protected:
     void openWindow();
     void open(const Path& path);
     void openSmallProject();
+    /// Opens the small project with its float16 variant first and a probe every five steps, after applying `vary`.
+    void openVaried(const std::function<void(Project&)>& vary = {});
+    /// As above, with a layer called "up" that overflows float16.
+    void openOverflowing(const std::function<void(Project&)>& vary = {});
     void awaitData();
+    void awaitIdle();
     void runToTheEnd();
 
     // NOLINTBEGIN(misc-non-private-member-variables-in-classes)

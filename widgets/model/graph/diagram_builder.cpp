@@ -85,7 +85,7 @@ private:
         const LayerReport& first = reportOf(nodes.front());
         NodeBox box{block == nullptr ? graph_.nodes[nodes.front()].name : block->name, block != nullptr};
         box.title = qs(block == nullptr ? box.name : block->title);
-        box.kind = block == nullptr ? qs(first.className) : tr("%1 layers").arg(nodes.size());
+        box.kind = block == nullptr ? qs(first.className) : tr("%L1 layers").arg(nodes.size());
         box.isInput = first.className == kInputClass;
         const TensorType* const type = typeOf(nodes.back());
         if (type != nullptr) box.shape = qs(describeSample(model_.results[nodes.back()].front().shape, "×"));
