@@ -35,4 +35,8 @@ QString describeWorstLayer(const Verdict& verdict) {
     return QObject::tr("Worst layer: %1 (%2)").arg(qs(worst->layer), title.left(1).toLower() + title.mid(1));
 }
 
+QString describeFramework(Framework framework) {
+    return framework == Framework::Keras ? QObject::tr("in Keras") : QObject::tr("under ideal");
+}
+
 }  // namespace mantissa

@@ -4,6 +4,7 @@
 #include <QString>
 
 #include "engine/diagnostics/verdict/verdict.h"
+#include "engine/numerics/framework.h"
 #include "engine/training/metrics.h"
 
 // How every page words and colours a run's results.
@@ -16,6 +17,8 @@ QString describeMetric(const Metric& metric);
 /// Returns a sign and a word, such as "✓ SAFE", so that colour is not the only cue.
 QString describeSafety(Safety safety);
 QColor colorOf(Safety safety);
+/// Returns whom a verdict speaks for, such as "in Keras".
+QString describeFramework(Framework framework);
 
 /// Returns a phrase such as "Forward overflow in norm".
 QString describeFinding(const EventRecord& event);

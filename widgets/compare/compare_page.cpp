@@ -65,7 +65,7 @@ ComparePage::ComparePage(const EditorState& editor) : editor_(editor) {
         rows_->addWidget(row);
     }
     rows_->setSizes({480, 520});
-    fixWidthInLines(picker_, 19);
+    fixWidthInLines(picker_, 21);
     auto* columns = new QHBoxLayout;
     columns->addWidget(picker_);
     columns->addWidget(rows_, 1);

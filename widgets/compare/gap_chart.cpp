@@ -42,7 +42,8 @@ void GapChart::showComparison(const Comparison* comparison, const std::vector<Se
     for (size_t i = 0; i < styles.size(); ++i) {
         const SeedGroup& group = comparison->groups[i];
         if (!group.verdict) continue;
-        rows_.push_back({styles[i], *group.verdict});
+        const RunInfo& run = comparison->firstRunOf(group).info;
+        rows_.push_back({styles[i], *group.verdict, qs(run.describePolicy()), run.policy.framework});
         descriptions << qs(group.message);
         const Interval gap = gapOf(*group.verdict).value_or(Interval{});
         lowest_ = std::clamp(1.3 * gap.low, -kFarthest, lowest_);
@@ -100,15 +101,17 @@ void GapChart::drawAxis(QPainter& painter) const {
 }
 
 void GapChart::drawInterval(QPainter& painter, const Row& row, const QRect& area) const {
-    const double y = QRectF(area).center().y();
-    const std::optional<Interval> gap = gapOf(row.verdict);
-    if (!gap || row.verdict.reason == Verdict::Reason::NotFinite) {
+    const auto remark = [&](const QString& text, Qt::Alignment alignment) {
         painter.setFont(smallFont());
         painter.setPen(colorOf(row.verdict.safety));
-        return painter.drawText(QRectF(0, area.top(), xForGap(highest_), area.height()),
-                                Qt::AlignRight | Qt::AlignVCenter,
-                                row.verdict.reason == Verdict::Reason::NotFinite ? tr("fails ▸") : tr("no result"));
-    }
+        painter.drawText(QRectF(0, area.top(), xForGap(highest_), area.height() - 2), Qt::AlignRight | alignment, text);
+    };
+    const std::optional<Interval> gap = gapOf(row.verdict);
+    if (row.verdict.reason == Verdict::Reason::NotFinite) return remark(tr("fails ▸"), Qt::AlignVCenter);
+    if (!gap) return remark(tr("no result"), Qt::AlignVCenter);
+    const bool looksSafe = row.verdict.safety == Safety::Unsafe && gap->estimate <= 1;
+    if (looksSafe) remark(tr("the harm is not in the loss ▸"), Qt::AlignBottom);
+    const double y = QRectF(area).center().y() - (looksSafe ? area.height() / 5.0 : 0);
     painter.setPen(QPen(row.style.color(), 2));
     painter.drawLine(QLineF(xForGap(gap->low), y, xForGap(gap->high), y));
     for (const double end : {gap->low, gap->high}) painter.drawLine(QLineF(xForGap(end), y - 4, xForGap(end), y + 4));
@@ -126,12 +129,14 @@ void GapChart::drawTexts(QPainter& painter, const Row& row, const QRect& area) c
         painter.drawText(rect, Qt::AlignVCenter, painter.fontMetrics().elidedText(text, elision, rect.width()));
     };
     row.style.drawMarker(painter, QPointF(8, QRectF(area).center().y()), 4.5);
-    draw({19, area.top(), qRound(kNamesEnd * width()) - 19, area.height()}, row.style.name, bold, theme().text,
-         Qt::ElideMiddle);
+    const QRect name(19, area.top() + 2, qRound(kNamesEnd * width()) - 19, line);
+    const bool isNamedForPolicy = row.style.name == row.policy;
+    draw(name.translated(0, isNamedForPolicy ? line / 2 : 0), row.style.name, bold, theme().text, Qt::ElideMiddle);
+    if (!isNamedForPolicy) draw(name.translated(0, line), row.policy, smallFont(), theme().faint, Qt::ElideRight);
 
     const int left = qRound(kIntervalsEnd * width());
     const QRect upper(left, area.top() + 2, width() - left, line);
-    const QString status = describeSafety(row.verdict.safety);
+    const QString status = describeSafety(row.verdict.safety) + ' ' + describeFramework(row.framework);
     draw(upper, status, bold, colorOf(row.verdict.safety), Qt::ElideRight);
     const QRect rest = upper.adjusted(QFontMetrics(bold).horizontalAdvance(status) + 10, 0, 0, 0);
     // The kind of finding gives way before the layer's name does.

@@ -16,6 +16,8 @@ public:
     struct Row {
         SeriesStyle style;
         Verdict verdict;
+        QString policy;
+        Framework framework;
     };
 
     GapChart();

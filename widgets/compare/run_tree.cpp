@@ -79,14 +79,24 @@ void RunTree::setRuns(const std::vector<RunLog>& oldestFirst) {
         variant->child(variant->rowCount() - 1)->setData(qlonglong{run.info.id}, kRunIdRole);
     }
     while (projects.hasChildren()) items_->appendRow(projects.takeRow(0));
-    expandAll();
+    unfoldGroups();
     showTicks(items_->invisibleRootItem());
 }
 
 void RunTree::setFilterText(const QString& text) {
     sorter_->setFilterText(text);
-    expandAll();
+    unfoldGroups();
     showTicks(items_->invisibleRootItem());
+}
+
+void RunTree::unfoldGroups() {
+    for (int i = 0; i < sorter_->rowCount(); ++i) {
+        const QModelIndex project = sorter_->index(i, 0);
+        setFirstColumnSpanned(i, {}, true);
+        for (int row = 0; row < sorter_->rowCount(project); ++row)
+            setFirstColumnSpanned(row, project, sorter_->hasChildren(sorter_->index(row, 0, project)));
+    }
+    expandAll();
 }
 
 std::vector<int64_t> RunTree::runsUnder(const QStandardItem* item) const {

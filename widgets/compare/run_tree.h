@@ -28,6 +28,8 @@ Q_SIGNALS:
     void tickedChanged();
 
 private:
+    /// Also gives each group's name the whole of its row.
+    void unfoldGroups();
     /// Returns the runs at or under the item, but for those that the filter hides.
     std::vector<int64_t> runsUnder(const QStandardItem* item) const;
     void showTicks(QStandardItem* item);

@@ -3,6 +3,7 @@
 #include <QFileDialog>
 #include <QImageReader>
 
+#include "engine/diagnostics/findings.h"
 #include "engine/runs/comparison/text_tables.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/qt_strings.h"
@@ -88,8 +89,12 @@ void TrialCard::showRow() {
     caption_->setText(tr("Change a cell to try a row of your own."));
     for (size_t i = 0; i < std::min(headings.size(), cells.size()); ++i) {
         if (fields_.contains(i)) fields_[i]->setText(qs(cells[i]));
-        if (roleOf(*data_, headings[i]) == ColumnSummary::Role::Target)
-            caption_->setText(tr("Its actual %1 is %2. ").arg(qs(headings[i]), qs(cells[i])) + caption_->text());
+        if (roleOf(*data_, headings[i]) != ColumnSummary::Role::Target) continue;
+        bool isNumber = false;
+        const double number = qs(cells[i]).toDouble(&isNumber);
+        const std::string actual =
+            isNumber && data_->task == DataTask::Regression ? describeQuantity(number) : cells[i];
+        caption_->setText(tr("Its actual %1 is %2. ").arg(qs(headings[i]), qs(actual)) + caption_->text());
     }
     tryRow();
 }

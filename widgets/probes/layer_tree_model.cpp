@@ -194,6 +194,8 @@ QString LayerTreeModel::textOf(const Node& node, int column) const {
         return std::isnan(*node.headroom) ? "NaN"
                : *node.headroom < 0       ? tr("overflows")
                                           : tr("%1 bits").arg(*node.headroom, 0, 'f', 1);
+    // A layer that only passes a NaN on adds no error, but "0%" would look healthy.
+    if (column == Error && node.error == 0.0 && std::isnan(node.headroom.value_or(0))) return "–";
     if (column == Error && node.error) return std::isnan(*node.error) ? "NaN" : qs(describePercent(*node.error));
     return column == History ? "" : "–";
 }

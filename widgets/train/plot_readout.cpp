@@ -11,14 +11,15 @@ constexpr const char* kGapBetweenValues = "&nbsp;&nbsp;&nbsp;";
 
 /// Joins the parts into as few lines as fit the width.
 QStringList wrapParts(const QStringList& parts, const QFontMetrics& metrics, int width) {
+    const auto fits = [&](const QString& line) {
+        return metrics.horizontalAdvance(QTextDocumentFragment::fromHtml(line).toPlainText()) < width;
+    };
     QStringList lines;
     for (const QString& part : parts) {
-        const QString longer = lines.empty() ? "" : lines.back() + kGapBetweenValues + part;
-        if (!lines.empty() &&
-            metrics.horizontalAdvance(QTextDocumentFragment::fromHtml(longer).toPlainText()) < width) {
-            lines.back() = longer;
+        if (!lines.empty() && fits(lines.back() + kGapBetweenValues + part)) {
+            lines.back() += kGapBetweenValues + part;
         } else {
-            lines << part;
+            lines << (fits(part) ? QStringList{part} : part.split('\n'));
         }
     }
     return lines;

@@ -11,7 +11,7 @@ class PlotReadout {
 public:
     explicit PlotReadout(Card& card);
 
-    /// Each part is rich text, and is never broken or cut.
+    /// Each part is rich text. One that is too wide for a line is broken at its newlines.
     void show(const QStringList& parts);
     /// Gives back the lines, until the next values need them.
     void shrink();

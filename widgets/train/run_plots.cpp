@@ -209,7 +209,9 @@ bool RunPlots::updateNote(StepPlot* plot) {
 void RunPlots::chooseVisiblePlots() {
     QStringList reasons;
     for (StepPlot* plot : plots_) {
-        const bool deservesRoom = updateNote(plot), isEnlarged = plot->parentWidget() != this;
+        // A plot that a lesson points at leaves room for only one other.
+        const bool isCrowdedOut = emphasized_ != nullptr && plot != (emphasized_ == loss_ ? validation_ : loss_);
+        const bool deservesRoom = updateNote(plot) && !isCrowdedOut, isEnlarged = plot->parentWidget() != this;
         const auto choice = userChoices_.find(plot);
         const bool isShown =
             isEnlarged || plot == emphasized_ || (choice == userChoices_.end() ? deservesRoom : choice->second);

@@ -511,7 +511,7 @@ QStringList StepPlot::latestValues() {
         // Among many variants, the curves show where each ends.
         const bool namesStep = step < latestStep_ && (series.style.isTwin || series_.size() <= 4);
         parts << labelValue(
-            series, !namesStep ? describeValue(value) : tr("%1 at step %L2").arg(describeValue(value)).arg(step));
+            series, !namesStep ? describeValue(value) : tr("%1\nat step %L2").arg(describeValue(value)).arg(step));
     }
     return parts;
 }
@@ -532,6 +532,8 @@ void StepPlot::redraw() {
     const bool titleFits =
         !isNarrow && small.horizontalAdvance(valueTitle_) <= plot_->height() - 3 * small.height() / 2;
     plot_->yAxis->setLabel(titleFits ? valueTitle_ : QString());
+    if (kind_ == Kind::Samples)
+        heading()->setText(titleFits || valueTitle_ == defaultValueTitle_ ? title_ : title_ + ": " + valueTitle_);
     plot_->xAxis->setLabel(plot_->height() > 9 * small.height() ? stepTitle_ : QString());
     fillGraphs();
     fitValueAxis();

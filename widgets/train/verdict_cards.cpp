@@ -40,16 +40,14 @@ QString describeReason(const RunLog& run, const Verdict& verdict) {
 
 QString describeFacts(const RunLog& run) {
     const RunInfo& info = run.info;
-    const QString scope = info.policy.framework == Framework::Keras
-                              ? VerdictCards::tr("%1 in Keras")
-                              : VerdictCards::tr("%1 under ideal, not Keras or PyTorch");
-    QStringList facts{scope.arg(qs(info.describePolicy()))};
+    QStringList facts{qs(info.describePolicy()) + ' ' + describeFramework(info.policy.framework)};
+    if (info.policy.framework == Framework::Ideal) facts.back() += VerdictCards::tr(", not Keras or PyTorch");
     if (info.memory && info.twinMemory > 0 && !run.wasChanged()) {
         const double saved = 1 - *info.memory / *info.twinMemory;
         facts << (saved > 0 ? VerdictCards::tr("saves %1 of the memory").arg(qs(describePercent(saved)))
                             : VerdictCards::tr("saves no memory"));
     }
-    facts << VerdictCards::tr("run\u00a0%1").arg(info.id);
+    facts << VerdictCards::tr("run\u00a0%1, one\u00a0seed").arg(info.id);
     return facts.join(" · ");
 }
 
@@ -94,7 +92,8 @@ public:
                    isUndecided = isLive && verdict.safety != Safety::Unsafe;
         marker_->setText(style.label({}));
         name_->setText(qs(run.info.label()));
-        status_->setText(isUndecided ? tr("TRAINING") : describeSafety(verdict.safety));
+        safety_ = isUndecided ? tr("TRAINING") : describeSafety(verdict.safety);
+        framework_ = isUndecided ? "" : ' ' + describeFramework(run.info.policy.framework);
         const QString safety = isUndecided ? "" : qs(kSafeties.of(verdict.safety));
         if (status_->property("safety") != safety) {
             status_->setProperty("safety", safety);
@@ -126,9 +125,10 @@ public:
         next->setToolTip(plainToolTip(next->isEnabled() ? step->help : tr("Stop the run, or wait for it to end.")));
     }
 
-    /// A narrow card stacks its last row, and leaves the kind of finding to the tool tip.
+    /// A narrow card stacks its last row, leaves the framework to that row, and the kind of finding to the tool tip.
     void setWide(bool isWide) {
         bottom_->setDirection(isWide ? QBoxLayout::LeftToRight : QBoxLayout::TopToBottom);
+        status_->setText(isWide ? safety_ + framework_ : safety_);
         layer_->setText(isWide ? worstLayer_ : worstLayer_.section(" (", 0, 0));
     }
 
@@ -138,7 +138,7 @@ public:
     std::optional<NextStep> step;
 
 private:
-    QString worstLayer_;
+    QString safety_, framework_, worstLayer_;
     QBoxLayout* bottom_ = new QHBoxLayout;
     QLabel* marker_ = new QLabel;
     QLabel* name_ = makeElidedLabel({}, "heading", Qt::ElideMiddle);

@@ -117,11 +117,15 @@ void judgeGroup(SeedGroup& group, const SeedGroup* baseline, const std::vector<C
     }
     if (baseline != nullptr) group.spread = standardDeviationOf(baseline->scores);
     const Difference difference = verdict.difference;
-    group.message = fmt::format("{} {} float32. {}", group.name,
-                                difference == Difference::Unknown       ? "has not been told apart from"
-                                : difference == Difference::NoDifferent ? "is no different from"
-                                                                        : "is " + kDifferences.of(difference) + " than",
-                                verdict.message);
+    const std::string relation = difference == Difference::Unknown ? "has not been told apart from"
+                                 : difference == Difference::NoDifferent
+                                     ? "is no different from"
+                                     : "is " + kDifferences.of(difference) + " than";
+    // A loss like float32's must not be the first thing said of a policy that does other harm.
+    const bool wouldMislead = verdict.safety == Safety::Unsafe && difference != Difference::Worse;
+    group.message = wouldMislead
+                        ? fmt::format("{} does harm that its loss does not show. {}", group.name, verdict.message)
+                        : fmt::format("{} {} float32. {}", group.name, relation, verdict.message);
     if (group.gap && group.runs.size() > 1)
         group.message += fmt::format(" The gap in {} is {:+.2g} (95% interval {:+.2g} to {:+.2g}).", group.metric,
                                      group.gap->estimate, group.gap->low, group.gap->high);

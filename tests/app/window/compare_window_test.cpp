@@ -101,6 +101,7 @@ private Q_SLOTS:
         const GapChart::Row& healthy = gaps->rows()[0];
         QCOMPARE(healthy.verdict.safety, Safety::Safe);
         QCOMPARE(gaps->rows()[1].verdict.safety, Safety::Unsafe);
+        QCOMPARE(healthy.policy, "mixed_bfloat16 with 1 override");
         const PairedFigure loss = healthy.verdict.loss.value_or(PairedFigure{});
         const QPoint marker(qRound(gaps->xForGap((loss.own - loss.twin) / loss.allowed)),
                             gaps->rowRect(0).center().y());

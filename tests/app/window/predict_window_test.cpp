@@ -76,6 +76,7 @@ private Q_SLOTS:
         QVERIFY2(points.size() == 80 && error > 0, qPrintable(label("predictionScore")));
         VERIFY_NEAR(error / (sum / 80), 1, 1e-3);
 
+        VERIFY_CONTAINS(label("trialCaption"), "Its actual price is 100,000.");
         type("cell:length", "10");
         const auto answer = [this] { return answers().section(": ", 1).section(' ', 0, 0); };
         QTRY_VERIFY2(std::abs(answer().remove(',').toDouble() - 190'000) < 9000, qPrintable(answers()));

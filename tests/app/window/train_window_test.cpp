@@ -52,7 +52,7 @@ private Q_SLOTS:
         });
         click("variant:bf16");
         runToTheEnd();
-        QTRY_VERIFY(cardText(1, "verdictStatus").endsWith(" SAFE"));
+        QTRY_VERIFY(cardText(1, "verdictStatus").endsWith(" SAFE in Keras"));
         VERIFY_CONTAINS(cardText(1, "verdictReason"), "within the tolerance");
         QCOMPARE(cardText(1, "verdictLayer"), "No layer is at fault");
         VERIFY_CONTAINS(cardText(1, "verdictFacts"), "mixed_bfloat16 in Keras · saves ");
