@@ -33,6 +33,7 @@ void EditorState::setAnalysis(std::shared_ptr<const ProjectAnalysis> analysis, b
     nodes_ = std::move(kept);
     if (selectionLost) wire_.reset();
     analysis_ = std::move(analysis);
+    blocks_.reset();
     layersInOrder_.clear();
     palette_.setVariants(project().variants);
     if (dataSummary() != nullptr || (lastDataSummary_ && lastDataSummary_->spec.source() != project().data.source()))
@@ -57,6 +58,11 @@ const std::vector<const Layer*>& EditorState::layersInOrder() const {
     }
     std::ranges::copy(uncalled, std::back_inserter(layersInOrder_));
     return layersInOrder_;
+}
+
+const std::vector<Block>& EditorState::blocks() const {
+    if (!blocks_) blocks_ = findBlocks(project().graph);
+    return *blocks_;
 }
 
 bool EditorState::isOfThisProject(const RunInfo& run) const {

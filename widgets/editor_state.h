@@ -3,6 +3,7 @@
 #include <QObject>
 
 #include "engine/diagnostics/probes/probe_record.h"
+#include "engine/project/editing/block_finder.h"
 #include "engine/project/editing/graph_editor.h"
 #include "engine/project/editing/project_analysis.h"
 #include "widgets/layer_mark.h"
@@ -38,6 +39,8 @@ public:
     bool isReadingData() const { return readingData_; }
     /// Returns the layers in the order in which they run. The pointers last until the next analysis.
     const std::vector<const Layer*>& layersInOrder() const;
+    /// Returns the graph's blocks, which are found once for each analysis.
+    const std::vector<Block>& blocks() const;
     /// Goes by the project's title.
     bool isOfThisProject(const RunInfo& run) const;
     const VariantPalette& palette() const { return palette_; }
@@ -102,6 +105,7 @@ private:
     std::shared_ptr<const ProjectAnalysis> analysis_;
     std::shared_ptr<const DataSummary> lastDataSummary_;
     mutable std::vector<const Layer*> layersInOrder_;  // Filled when it is first asked for.
+    mutable std::optional<std::vector<Block>> blocks_;
     VariantPalette palette_;
     LayerMarks marks_;
     bool readingData_ = false;

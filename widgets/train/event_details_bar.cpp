@@ -20,7 +20,6 @@ EventDetailsBar::EventDetailsBar() {
     setWidgetNames(keep_, "keepFix", {});
     keep_->setToolTip(tr("Add the policies of this run's last fix to the project, as a new variant"));
     glyph_->setFixedSize(20, 20);
-    facts_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     explanation_->setTextInteractionFlags(Qt::TextSelectableByMouse);
 
     auto* layout = new QGridLayout(this);
@@ -50,7 +49,6 @@ void EventDetailsBar::showDetails(const RunLog& run, const EventRecord& event, b
     QStringList facts = namesRun ? QStringList{qs(run.info.label())} : QStringList();
     for (const auto& [what, fact] : eventDetails(event)) facts << qs(fmt::format("{}: {}", what, fact));
     facts_->setText(facts.join("  ·  "));
-    facts_->setToolTip(plainToolTip(facts_->text()));
     explanation_->setText(qs(finding ? event.message + ' ' + adviceOn(*finding) : event.message));
 
     fix_->setVisible(canBeFixed(run, event));

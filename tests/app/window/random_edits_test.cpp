@@ -141,7 +141,8 @@ class RandomEditsTest : public QObject {
     static void verifyItCanBeShown(const ProjectAnalysis& analysis) {
         for (const bool folded : {false, true}) {
             size_t nodes = 0;
-            for (const NodeBox& box : makeDiagram(analysis, 0, {folded}).boxes) nodes += box.nodes.size();
+            for (const NodeBox& box : makeDiagram(analysis, findBlocks(analysis.project.graph), 0, {folded}).boxes)
+                nodes += box.nodes.size();
             QCOMPARE(nodes, analysis.project.graph.nodes.size());
         }
         if (analysis.parameters > 100'000 || analysis.variants[0].memory.total() > 1e7) return;

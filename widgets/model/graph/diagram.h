@@ -3,6 +3,7 @@
 #include <QPainterPath>
 #include <QString>
 
+#include "engine/project/editing/block_finder.h"
 #include "engine/project/editing/graph_editor.h"
 #include "engine/project/editing/project_analysis.h"
 #include "widgets/layer_mark.h"
@@ -82,8 +83,8 @@ struct Diagram {
     const NodeBox* neighbourOf(const NodeBox& box, QPointF direction) const;
 };
 
-Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const FoldState& folding,
-                    const LayerMarks& marks = {});
+Diagram makeDiagram(const ProjectAnalysis& analysis, const std::vector<Block>& blocks, size_t variant,
+                    const FoldState& folding, const LayerMarks& marks = {});
 
 /// Returns a path of cubic Bézier curves through the points, with a vertical tangent at each.
 QPainterPath wirePath(const QList<QPointF>& points);

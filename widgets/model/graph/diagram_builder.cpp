@@ -33,8 +33,8 @@ public:
         for (size_t i = 0; i < graph_.layers.size(); ++i) layerIndex_.emplace(graph_.layers[i].name, i);
     }
 
-    Diagram run(const FoldState& folding, const LayerMarks& marks) && {
-        addBoxes(folding);
+    Diagram run(const std::vector<Block>& blocks, const FoldState& folding, const LayerMarks& marks) && {
+        addBoxes(blocks, folding);
         addProblems();
         addMarks(marks);
         addLinks();
@@ -56,10 +56,9 @@ private:
                                                     : nullptr;
     }
 
-    void addBoxes(const FoldState& folding) {
+    void addBoxes(const std::vector<Block>& blocks, const FoldState& folding) {
         boxIndex_.assign(graph_.nodes.size(), kNoBox);
         std::vector<const Block*> hiddenIn(graph_.nodes.size());
-        const std::vector<Block> blocks = findBlocks(graph_);
         for (const Block& block : blocks) {
             if (hiddenIn[block.nodes.front()] != nullptr) continue;
             const auto chosen = folding.chosen.find(block.name);
@@ -255,9 +254,9 @@ private:
 
 }  // namespace
 
-Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const FoldState& folding,
-                    const LayerMarks& marks) {
-    return DiagramBuilder(analysis, variant).run(folding, marks);
+Diagram makeDiagram(const ProjectAnalysis& analysis, const std::vector<Block>& blocks, size_t variant,
+                    const FoldState& folding, const LayerMarks& marks) {
+    return DiagramBuilder(analysis, variant).run(blocks, folding, marks);
 }
 
 }  // namespace mantissa

@@ -78,8 +78,8 @@ const NodeBox* GraphView::currentBox() const {
 }
 
 void GraphView::rebuild() {
-    const Diagram old =
-        std::exchange(diagram_, makeDiagram(editor_.analysis(), editor_.variantIndex(), folding_, editor_.marks()));
+    const Diagram old = std::exchange(
+        diagram_, makeDiagram(editor_.analysis(), editor_.blocks(), editor_.variantIndex(), folding_, editor_.marks()));
     updateSceneRect();
     if (autoFits_ || old.boxes.empty()) return resetView();
     // A first connection moves a box to its automatic place, and the view goes with it.
@@ -129,7 +129,7 @@ void GraphView::revealSelection() {
     if (!std::ranges::all_of(currentBox()->nodes, isSelected)) {
         const Graph& graph = editor_.project().graph;
         const size_t index = graph.findNode(node) - graph.nodes.data();
-        for (const Block& block : findBlocks(graph)) {
+        for (const Block& block : editor_.blocks()) {
             if (std::ranges::count(block.nodes, index) > 0) folding_.chosen[block.name] = false;
         }
         rebuild();
