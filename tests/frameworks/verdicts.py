@@ -1,8 +1,8 @@
 """Holds the verdict of `mantissa train` to real Keras, on the differential test's draws with targets they can learn.
 
 Keras trains each draw under its policy and in float32, in three orders of the rows and in Mantissa's, and the results
-label it bad, healthy or between. The check passes if every draw gets a verdict, no bad draw is called safe, at most 2% of
-the healthy ones are called unsafe, and at least 80% of all are called one or the other.
+label it bad, healthy or between. The check passes if every draw gets a verdict, no bad draw is called safe, at most 2%
+of the healthy ones are called unsafe, and at least 80% of all are called one or the other.
 """
 
 import argparse
