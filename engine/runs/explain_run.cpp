@@ -1,6 +1,7 @@
 #include "engine/runs/explain_run.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace mantissa {
 namespace {

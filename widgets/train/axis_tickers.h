@@ -29,7 +29,6 @@ protected:
         return QString::fromStdString(describeQuantity(tick));
     }
 
-private:
     QVector<double> ticksWithin(const QCPRange& range, double step) {
         QVector<double> ticks = QCPAxisTicker::createTickVector(step, range);
         trimTicks(range, ticks, false);
@@ -59,7 +58,7 @@ protected:
     QVector<double> createTickVector(double, const QCPRange& range) override {
         if (std::floor(range.upper) > std::ceil(range.lower)) {
             const double decades = std::floor(range.upper) - std::ceil(range.lower);
-            return QCPAxisTicker::createTickVector(std::ceil(decades / (tickCount() + 1)), range);
+            return ticksWithin(range, std::ceil(decades / (tickCount() + 1)));
         }
         const QCPRange values(std::pow(10, range.lower), std::pow(10, range.upper));
         QVector<double> ticks = MinTwoTicksTicker::createTickVector(getTickStep(values), values);

@@ -42,7 +42,7 @@ QString describeFacts(const RunLog& run) {
     const RunInfo& info = run.info;
     QStringList facts{qs(info.describePolicy()) + ' ' + describeFramework(info.policy.framework)};
     if (info.policy.framework == Framework::Ideal) facts.back() += VerdictCards::tr(", not Keras or PyTorch");
-    if (info.memory && info.twinMemory > 0 && !run.wasChanged()) {
+    if (info.memory && info.twinMemory && *info.twinMemory > 0 && !run.wasChanged()) {
         const double saved = 1 - *info.memory / *info.twinMemory;
         facts << (saved > 0 ? VerdictCards::tr("saves %1 of the memory").arg(qs(describePercent(saved)))
                             : VerdictCards::tr("saves no memory"));

@@ -191,7 +191,8 @@ void LessonController::onFixPressed() {
         const std::optional<LessonAction>& action = steps[i].action;
         return action && std::holds_alternative<FixOverflow>(*action);
     };
-    if (!isFix(index) && (++index == steps.size() || !isFix(index))) return;
+    if (!isFix(index)) ++index;
+    if (index == steps.size() || !isFix(index)) return;
     panel_.turn(static_cast<int>(index - panel_.currentStep()));
     panel_.setBusy(index);
     isWaitingForRun_ = true;

@@ -17,7 +17,7 @@ bool hasModestRatio(double own, double twin) {
 }
 
 std::string describeLossGap(const PairedFigure& loss) {
-    const std::string relative = describeRelativeLoss(loss.own, loss.twin);
+    std::string relative = describeRelativeLoss(loss.own, loss.twin);
     if (loss.own == loss.twin || !hasModestRatio(loss.own, loss.twin)) return relative;
     return fmt::format("{} ({} against {})", relative, describeQuantity(loss.own), describeQuantity(loss.twin));
 }

@@ -14,7 +14,7 @@ constexpr const char* kNone = "-";
 
 std::string meanAndSpread(const std::vector<double>& values) {
     if (values.empty()) return kNone;
-    const std::string mean = describeQuantity(meanOf(values));
+    std::string mean = describeQuantity(meanOf(values));
     if (values.size() == 1) return mean;
     const double spread = standardDeviationOf(values);
     return fmt::format("{} ± {}", mean, spread < 99.5 ? fmt::format("{:.2g}", spread) : describeMagnitude(spread));
