@@ -89,7 +89,7 @@ def check_installation(prefix: Path) -> None:
         return subprocess.check_output(["mantissa", *words], text=True)
 
     lessons = [Path(json.loads(line)["path"]) for line in output("lesson", "--json").splitlines()]
-    assert len(lessons) == 9 and all(prefix in path.resolve().parents for path in lessons), lessons
+    assert len(lessons) == 10 and all(prefix in path.resolve().parents for path in lessons), lessons
     manual = subprocess.check_output(["zcat", prefix / "share/man/man1/mantissa.1.gz"], text=True)
     assert output("--version").split()[1] in manual
     verbs = re.findall(r"^  (\w+)  ", output("--help").partition("ommands:")[2], re.MULTILINE)
