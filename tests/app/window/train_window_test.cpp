@@ -80,6 +80,7 @@ private Q_SLOTS:
         QCOMPARE(cardText(0, "verdictStatus"), "TRAINING");
         VERIFY_CONTAINS(cardText(0, "verdictFacts"), "not Keras or PyTorch");
         click("stop");
+        awaitIdle();
         QTRY_COMPARE(nextStep(0)->text(), "Resume");
         click(nextStep(0));
         QTRY_VERIFY(!runs().empty() && runs()[0].totals.status == RunStatus::Finished);
@@ -175,7 +176,7 @@ private Q_SLOTS:
         openSmallProject();
         runToTheEnd();
         QTRY_VERIFY(plot("scale")->isHidden() && plot("skips")->isHidden());
-        VERIFY_CONTAINS(label("omittedPlots"), "needs no loss scaling");
+        QTRY_VERIFY(label("omittedPlots").contains("needs no loss scaling"));
         chooseFromButton("choosePlots", "Loss scale");
         QVERIFY(plot("scale")->isVisible() && !label("omittedPlots").contains("loss scaling"));
     }

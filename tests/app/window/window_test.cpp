@@ -25,7 +25,7 @@ private Q_SLOTS:
         for (const char* plot : {"loss", "divergence", "scale", "skips"})
             QVERIFY(find<StepPlot>(plot)->pointCount(0) >= 3);
         QVERIFY(find<StepPlot>("loss")->pointCount(1) >= 3);
-        VERIFY_CONTAINS(label("omittedPlots"), "needs no loss scaling");
+        QTRY_VERIFY(label("omittedPlots").contains("needs no loss scaling"));
     }
 
     void float16WithAHighScaleShowsEachSkip() {
