@@ -47,10 +47,8 @@ void Pages::offerPageFor(const EditorState& editor) {
     const DataSpec& spec = editor.project().data;
     const auto& summary = editor.lastDataSummary();
     const bool isText = spec.vocabulary || isForText(spec.task) || (summary && summary->kind == DataKind::Text);
-    QWidget *const offered = isText ? static_cast<QWidget*>(decode) : predict, *const other =
-                                                                                   isText
-                                                                                       ? static_cast<QWidget*>(predict)
-                                                                                       : decode;
+    QWidget *offered = predict, *other = decode;
+    if (isText) std::swap(offered, other);
     toolBar_->actions().at(stack_->indexOf(offered))->setVisible(true);
     toolBar_->actions().at(stack_->indexOf(other))->setVisible(false);
     if (current() == other && !editor.isReadingData()) show(offered);

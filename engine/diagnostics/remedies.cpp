@@ -3,15 +3,17 @@
 #include <fmt/format.h>
 
 namespace mantissa {
-namespace {
 
-void addMasterWeights(Policy& policy) {
-    if (policy.variable.holds(kFloat32) && policy.slotFormat().holds(kFloat32)) return;
-    policy.variable = kFloat32;
-    policy.slots.reset();
+bool storesNarrow(const Policy& policy) {
+    return !policy.variable.holds(kFloat32) || !policy.slotFormat().holds(kFloat32);
 }
 
-}  // namespace
+Policy withMasterWeights(Policy policy) {
+    if (!storesNarrow(policy)) return policy;
+    policy.variable = kFloat32;
+    policy.slots.reset();
+    return policy;
+}
 
 RemedyKind remedyKindOf(const Finding& finding, const std::string& layer) {
     using enum FindingKind;
@@ -57,8 +59,8 @@ std::optional<Variant> withRemedy(Variant variant, RemedyKind remedy, const std:
         case TurnScalingOff: variant.lossScale.mode = LossScaleMode::Off; break;
         case ScaleDynamically: variant.lossScale.mode = LossScaleMode::Dynamic; break;
         case MixedPolicy:
-            addMasterWeights(policies.global);
-            for (auto& entry : policies.overrides) addMasterWeights(entry.second);
+            policies.global = withMasterWeights(policies.global);
+            for (auto& entry : policies.overrides) entry.second = withMasterWeights(entry.second);
             break;
         case SixteenBitOperands: {
             Policy policy = policies.of(layer);

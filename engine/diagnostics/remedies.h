@@ -21,6 +21,11 @@ enum class RemedyKind {
     Float32,
 };
 
+/// Whether the policy keeps its variables or the optimizer's slots in less than float32.
+bool storesNarrow(const Policy& policy);
+/// Returns the policy with both in float32.
+Policy withMasterWeights(Policy policy);
+
 RemedyKind remedyKindOf(const Finding& finding, const std::string& layer);
 
 /// Returns the remedy as one short sentence, such as "Keep norm in float32."

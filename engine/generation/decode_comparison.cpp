@@ -76,14 +76,14 @@ DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& i
                         model.translates(),
                         twin.reusesStates(),
                         model.vocabulary.target,
-                        {"twin", kFloat32, twin.decode({&prompt, 1}, length, cancelled)[0]}};
+                        {"twin", twin.decode({&prompt, 1}, length, cancelled)[0]}};
     if (model.vocabulary != request.model.vocabulary)
         result.notice = fmt::format("The model was trained on sentences of at most {}.",
                                     counted(request.model.vocabulary.sourceLength, "character"));
     for (const auto& [name, policies, weights] : request.variants) {
         Decoder decoder(model, policies, *weights, backend);
-        VariantOutput& answer = result.variants.emplace_back(
-            VariantOutput{name, policies.global.displayFormat(), decoder.decode({&prompt, 1}, length, cancelled)[0]});
+        VariantOutput& answer =
+            result.variants.emplace_back(VariantOutput{name, decoder.decode({&prompt, 1}, length, cancelled)[0]});
         answer.firstMismatch = findFirstMismatch(answer.decoded, result.twin.decoded, model.vocabulary.target);
         const std::u32string& text = answer.decoded.text;
         const std::vector<NamedArray> traces = decoder.runTeacherForced(prompt, text);

@@ -55,7 +55,6 @@ struct StateError {
 /// What one variant, or the twin, decoded.
 struct VariantOutput {
     std::string name;
-    Format format;  // The format that identifies the policy: see Policy::displayFormat().
     GeneratedText decoded;
     std::optional<FirstMismatch> firstMismatch{};
     std::vector<StateError> stateErrors{};

@@ -28,9 +28,10 @@ QString describeFinding(const EventRecord& event) {
     return event.layer.empty() ? title : QObject::tr("%1 in %2").arg(title, qs(event.layer));
 }
 
-QString describeWorstLayer(const Verdict& verdict) {
+QString describeWorstLayer(const Verdict& verdict, bool namesFinding) {
     const EventRecord* const worst = verdict.worstLayerFinding();
     if (worst == nullptr) return verdict.safety == Safety::Safe ? QObject::tr("No layer is at fault") : QString();
+    if (!namesFinding) return QObject::tr("Worst layer: %1").arg(qs(worst->layer));
     const QString title = qs(titleOf(worst->finding.value_or(Finding{}).kind));
     return QObject::tr("Worst layer: %1 (%2)").arg(qs(worst->layer), title.left(1).toLower() + title.mid(1));
 }

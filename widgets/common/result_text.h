@@ -24,6 +24,7 @@ QString describeFramework(Framework framework);
 QString describeFinding(const EventRecord& event);
 
 /// Returns a sentence such as "Worst layer: norm (forward overflow)", or one that says that none is at fault.
-QString describeWorstLayer(const Verdict& verdict);
+/// Where room is short, it can leave out the part in brackets.
+QString describeWorstLayer(const Verdict& verdict, bool namesFinding = true);
 
 }  // namespace mantissa

@@ -64,7 +64,8 @@ bool Stage::eventFilter(QObject*, QEvent* event) {
 }
 
 void Stage::keyPressEvent(QKeyEvent* event) {
-    event->key() == Qt::Key_Escape&& isClosable_ ? deleteLater() : QWidget::keyPressEvent(event);
+    if (event->key() == Qt::Key_Escape && isClosable_) return deleteLater();
+    QWidget::keyPressEvent(event);
 }
 
 }  // namespace mantissa

@@ -60,15 +60,16 @@ QWidget* ComparePage::makeVerdictCard() {
 
 ComparePage::ComparePage(const EditorState& editor) : editor_(editor) {
     addTabs();
+    auto* rows = new QSplitter(Qt::Vertical);
     for (QWidget* row : std::initializer_list<QWidget*>{makeVerdictCard(), tabs_}) {
         row->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
-        rows_->addWidget(row);
+        rows->addWidget(row);
     }
-    rows_->setSizes({480, 520});
+    rows->setSizes({480, 520});
     fixWidthInLines(picker_, 21);
     auto* columns = new QHBoxLayout;
     columns->addWidget(picker_);
-    columns->addWidget(rows_, 1);
+    columns->addWidget(rows, 1);
     QVBoxLayout* layout = makePageLayout(this);
     layout->addLayout(makeTitleRow());
     layout->addLayout(columns, 1);

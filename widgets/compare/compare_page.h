@@ -1,7 +1,6 @@
 #pragma once
 
 #include <QDoubleSpinBox>
-#include <QSplitter>
 #include <QTabWidget>
 
 #include "widgets/compare/comparison_plots.h"
@@ -61,7 +60,6 @@ private:
 
     RunPicker* picker_ = new RunPicker;
     QDoubleSpinBox* tolerance_ = new QDoubleSpinBox;
-    QSplitter* rows_ = new QSplitter(Qt::Vertical);
     GapChart* gaps_ = new GapChart;
     QLabel* verdicts_ = makeParagraph({}, "");
     Card* sweepCard_ = new Card(tr("Sweep"));

@@ -139,10 +139,8 @@ void GapChart::drawTexts(QPainter& painter, const Row& row, const QRect& area) c
     const QString status = describeSafety(row.verdict.safety) + ' ' + describeFramework(row.framework);
     draw(upper, status, bold, colorOf(row.verdict.safety), Qt::ElideRight);
     const QRect rest = upper.adjusted(QFontMetrics(bold).horizontalAdvance(status) + 10, 0, 0, 0);
-    // The kind of finding gives way before the layer's name does.
-    const QString layer = describeWorstLayer(row.verdict);
-    draw(rest, fontMetrics().horizontalAdvance(layer) <= rest.width() ? layer : layer.section(" (", 0, 0), font(),
-         theme().text, Qt::ElideLeft);
+    const bool findingFits = fontMetrics().horizontalAdvance(describeWorstLayer(row.verdict)) <= rest.width();
+    draw(rest, describeWorstLayer(row.verdict, findingFits), font(), theme().text, Qt::ElideLeft);
     draw(upper.translated(0, line), asSentence(row.verdict.brief) + '.', smallFont(), theme().faint, Qt::ElideRight);
 }
 

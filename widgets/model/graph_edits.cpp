@@ -4,6 +4,7 @@
 #include <QGuiApplication>
 #include <QMimeData>
 #include <algorithm>
+#include <span>
 
 #include "engine/data/starter_model.h"
 #include "engine/io/project/project_json.h"
@@ -86,7 +87,7 @@ void GraphEdits::addAtSelection(const std::string& className, bool branches) con
     if (nodes.empty() && !graph.nodes.empty())
         nodes = {graph.outputs.empty() ? graph.nodes.back().name : graph.outputs.back().source.node};
     // A whole nested model counts as its last layer.
-    for (const Block& block : nodes.size() > 1 ? findBlocks(graph) : std::vector<Block>{}) {
+    for (const Block& block : nodes.size() > 1 ? std::span(editor_.blocks()) : std::span<const Block>()) {
         const auto isSelected = [&](size_t node) { return editor_.selection().contains(graph.nodes[node].name); };
         if (block.nodes.size() == nodes.size() && block.name == enclosingBlockName(nodes.front()) &&
             std::ranges::all_of(block.nodes, isSelected))

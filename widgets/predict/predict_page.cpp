@@ -96,9 +96,10 @@ void PredictPage::showRuns(std::span<const RunLog> runs, std::span<const SeriesS
     for (size_t i = 0; i < runs.size(); ++i) {
         if (!add(i, styles[i], records_[i].own)) missing << styles[i].name;
     }
-    for (size_t i = 0; i < runs.size() && !add(i, SeriesStyle::twin(), records_[i].twin);) ++i;
-    // An enlarged card belongs to the runs that are being replaced.
-    delete findChild<QWidget*>("enlarged");
+    // One twin is enough: the first that has predictions.
+    for (size_t i = 0; i < runs.size(); ++i) {
+        if (add(i, SeriesStyle::twin(), records_[i].twin)) break;
+    }
     charts_->setWidget(content);
     content->setAutoFillBackground(false);
 

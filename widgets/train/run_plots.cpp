@@ -174,9 +174,9 @@ void RunPlots::refresh() {
 
 QString RunPlots::whyScaleIsFlat() const {
     const auto all = [this](const auto& predicate) { return std::ranges::all_of(runs_, predicate); };
-    if (all([](const RunLog& run) { return run.steps.empty(); }) ||
-        !all([](const RunLog& run) { return run.steps.empty() || run.steps.back().lossScale == 1; }))
-        return tr("The loss scale has not moved.");
+    const bool hasStarted = !all([](const RunLog& run) { return run.steps.empty(); });
+    const bool isOne = all([](const RunLog& run) { return run.steps.empty() || run.steps.back().lossScale == 1; });
+    if (!hasStarted || !isOne) return tr("The loss scale has not moved.");
     return all([](const RunLog& run) { return run.info.latestPolicy().global.gradientFormat() == kBfloat16; })
                ? tr("bfloat16 has float32's range, so it needs no loss scaling.")
                : tr("Loss scaling is off, so the scale stays at 1.");

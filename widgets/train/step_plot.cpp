@@ -185,7 +185,7 @@ void StepPlot::restyle() {
         series.notFinite->setScatterStyle({QCPScatterStyle::ssTriangle, markPen, Qt::NoBrush, 8});
         series.symbols->setScatterStyle(scatterStyleFor(series.style));
         series.forecast->setPen(QPen(series.style.color(), 1.6, Qt::DotLine));
-        // The twin of a distance is a yardstick, and so is a band from zero.
+        // In the divergence plot the twin's curve is float32's drift from itself, so the area under it is shaded.
         const bool isYardstick = series.style.isTwin && kind_ == Kind::Magnitude && !logarithmic_->isChecked();
         series.line->setBrush(isYardstick ? QBrush(bandColor) : QBrush());
         if (isYardstick) series.line->setPen(QPen(series.style.color(), 2));
@@ -508,7 +508,7 @@ QStringList StepPlot::latestValues() {
     for (Series& series : series_) {
         if (series.curve.points().empty() || !series.visibility->isChecked()) continue;
         const auto [step, value] = drawnCurve(series).points().back();
-        // Among many variants, the curves show where each ends.
+        // With many series there is no room for the step, and the end of each curve shows it.
         const bool namesStep = step < latestStep_ && (series.style.isTwin || series_.size() <= 4);
         parts << labelValue(
             series, !namesStep ? describeValue(value) : tr("%1\nat step %L2").arg(describeValue(value)).arg(step));

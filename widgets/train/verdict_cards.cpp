@@ -101,6 +101,7 @@ public:
         }
         reason_->setText(describeReason(run, verdict));
         worstLayer_ = describeWorstLayer(verdict);
+        shortWorstLayer_ = describeWorstLayer(verdict, false);
         layer_->setToolTip(plainToolTip(worstLayer_));
         facts_->setText(describeFacts(run));
         setAccessibleName(tr("Verdict on %1").arg(qs(run.info.label())));
@@ -129,7 +130,7 @@ public:
     void setWide(bool isWide) {
         bottom_->setDirection(isWide ? QBoxLayout::LeftToRight : QBoxLayout::TopToBottom);
         status_->setText(isWide ? safety_ + framework_ : safety_);
-        layer_->setText(isWide ? worstLayer_ : worstLayer_.section(" (", 0, 0));
+        layer_->setText(isWide ? worstLayer_ : shortWorstLayer_);
     }
 
     QPushButton* showLayer = makeLink(tr("Show"), "showLayer");
@@ -138,7 +139,7 @@ public:
     std::optional<NextStep> step;
 
 private:
-    QString safety_, framework_, worstLayer_;
+    QString safety_, framework_, worstLayer_, shortWorstLayer_;
     QBoxLayout* bottom_ = new QHBoxLayout;
     QLabel* marker_ = new QLabel;
     QLabel* name_ = makeElidedLabel({}, "heading", Qt::ElideMiddle);

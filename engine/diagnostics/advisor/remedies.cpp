@@ -2,23 +2,10 @@
 
 #include <algorithm>
 
+#include "engine/diagnostics/remedies.h"
 #include "engine/support/text.h"
 
 namespace mantissa {
-namespace {
-
-bool storesNarrow(const Policy& policy) {
-    return !policy.variable.holds(kFloat32) || !policy.slotFormat().holds(kFloat32);
-}
-
-Policy withMasterWeights(Policy policy) {
-    if (!storesNarrow(policy)) return policy;
-    policy.variable = kFloat32;
-    policy.slots.reset();
-    return policy;
-}
-
-}  // namespace
 
 Variant Remedies::applyTo(Variant variant, const LoweredModel& model) const {
     Policies& policies = variant.policies;
