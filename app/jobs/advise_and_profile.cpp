@@ -4,6 +4,7 @@
 #include <tuple>
 #include "app/jobs/training_job.h"
 #include "engine/data/inference_rows.h"
+#include "engine/model/modules.h"
 #include "engine/project/proposed_losses.h"
 
 namespace mantissa {
@@ -22,7 +23,8 @@ InferenceData inferenceDataOf(const Project& project, const InferenceRows& rows,
                 std::vector<int64_t> indices(std::min(project.training.batchSize, set.count - first));
                 std::iota(indices.begin(), indices.end(), first);
                 const NamedBatch named = set.read(indices, notices);
-                if (!named.names.empty() && !use(named.batch)) return;
+                if (!named.names.empty() && !use(filledTo(named.batch, fixedBatchSizeOf(project.graph).value_or(0))))
+                    return;
             }
         }
     };
@@ -36,6 +38,8 @@ Advice adviseProject(Project project, const AdviceQuestion& question, const Back
     AdviceRequest request{project.graph,   *project.weights, project.training, project.variants.front(),
                           question.limits, cancelled,        progress,         question.asksGlobalPolicy};
     if (question.isAboutInference) {
+        project.graph = withoutOwnLoss(std::move(project.graph));
+        project.training.batchSize = fixedBatchSizeOf(project.graph).value_or(project.training.batchSize);
         const InferenceRows rows = openForInference(project, cancelled);
         const InferenceData data = inferenceDataOf(project, rows, cancelled);
         if (rows.graph) project.graph = *rows.graph;

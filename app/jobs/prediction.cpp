@@ -9,6 +9,8 @@
 #include "engine/data/fitted_preprocessing.h"
 #include "engine/data/inference_rows.h"
 #include "engine/diagnostics/skip_cause.h"
+#include "engine/io/array_files.h"
+#include "engine/model/modules.h"
 
 namespace mantissa {
 namespace {
@@ -19,7 +21,7 @@ std::vector<int64_t> findNonFiniteRows(const std::vector<NamedArray>& outputs, i
     for (int64_t row = 0; row < rows; ++row) {
         const auto hasNonFinite = [&](const NamedArray& output) {
             const int64_t width = output.array.size() / rows;
-            return std::visit(
+            return visitValues(
                 [&](const auto& values) {
                     return !std::ranges::all_of(std::span(values).subspan(row * width, width),
                                                 [](double value) { return std::isfinite(value); });
@@ -32,9 +34,12 @@ std::vector<int64_t> findNonFiniteRows(const std::vector<NamedArray>& outputs, i
 }
 
 std::vector<NamedArray> predictBatch(Runner& runner, Mode mode, const Batch& batch, int64_t firstRow) {
-    const Runner::Result result = runner.run(mode, batch, {.step = 1, .firstRow = static_cast<double>(firstRow)});
+    const int64_t rows = fixedBatchSizeOf(runner.task().graph).value_or(0);
+    const Runner::Result result = runner.run(mode, rows > batch.rows ? filledTo(batch, rows) : batch,
+                                             {.step = 1, .firstRow = static_cast<double>(firstRow)});
     std::vector<NamedArray> outputs;
-    for (const auto& [name, tensor] : result.plan().outputs) outputs.push_back({name, result.read(tensor)});
+    for (const auto& [name, tensor] : result.plan().outputs)
+        outputs.push_back({name, result.readRows(tensor, batch.rows)});
     return outputs;
 }
 
@@ -49,7 +54,8 @@ public:
                   request.project.variants.front().policies, *request.project.weights, arena_) {}
 
     void run(const PredictionSink& sink, PredictionReport& report) {
-        const int64_t batchSize = request_.project.training.batchSize;
+        const int64_t batchSize =
+            fixedBatchSizeOf(request_.project.graph).value_or(request_.project.training.batchSize);
         int64_t total = 0, rowsStarted = 0;
         for (const RowSet& set : rows_.sets) total += set.count;
         for (const RowSet& set : rows_.sets) {
@@ -89,7 +95,8 @@ private:
     }
 
     std::string describeNonFinite() {
-        const std::optional<Cause> cause = findCauseInValidation(runner_, firstNonFiniteBatch_);
+        const std::optional<Cause> cause = findCauseInValidation(
+            runner_, filledTo(firstNonFiniteBatch_, fixedBatchSizeOf(runner_.task().graph).value_or(0)));
         Task task = runner_.task();
         for (Layer& layer : task.graph.layers) layer.inputDtype.clear();
         Runner inFloat32(task, {.global = {}, .framework = runner_.policies().framework}, *request_.project.weights,
@@ -114,6 +121,16 @@ private:
     std::string firstNonFiniteRow_;
     Batch firstNonFiniteBatch_;
 };
+
+/// Whether the data lacks an input of a model that computes its own loss.
+bool lacksLabels(const Project& project) {
+    if (!hasOwnLoss(project.graph)) return false;
+    const std::vector<std::string> names =
+        namesArrayArchive(project.data.path) ? arrayNamesIn(project.data.path) : std::vector<std::string>{};
+    return std::ranges::any_of(project.graph.layers, [&](const Layer& layer) {
+        return layer.className == kInputClass && std::ranges::count(names, layer.name) == 0;
+    });
+}
 
 /// Writes the input into the folder as a data source of one row, and returns that source's path.
 Path writeAsData(const TrialInput& input, const Path& folder) {
@@ -175,6 +192,8 @@ PredictionReport predict(PredictionRequest request, Backend& backend) {
     const OutputFile file(request.out, isTable ? FileKind::PredictionTable : FileKind::ComputedArrays,
                           request.alsoRead);
 
+    // A table has a column for each number of an answer, and a model's own loss needs its labels.
+    if (isTable || lacksLabels(project)) project.graph = withoutOwnLoss(std::move(project.graph));
     const InferenceRows rows = openForInference(project, request.cancelled);
     if (rows.graph) project.graph = *rows.graph;
     project.optimizerState.reset();  // Inference does not use it, so give no notice about it.

@@ -26,7 +26,7 @@ public:
           name_(first.name),
           shape_(withBatch(0, withoutBatch(first.array.shape))),
           file_(QFile::decodeName((std::filesystem::absolute(archive).parent_path() / ".mantissa-XXXXXX").c_str())) {
-        std::visit([&]<class Values>(const Values&) { type_ = Values(); }, first.array.values);
+        visitValues([&]<class Values>(const Values&) { type_ = Values(); }, first.array.values);
         require(file_.open());
         write(npyHeader(shape_, type_));
     }
@@ -104,7 +104,7 @@ public:
 
     void addCells(const Array& output, int64_t row, std::vector<std::string>& cells) const {
         if (!isClassifier_) {
-            std::visit(
+            visitValues(
                 [&](const auto& values) {
                     for (const auto value : std::span(values).subspan(row * width_, width_))
                         cells.push_back(shortestDigits(value));

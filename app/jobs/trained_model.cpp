@@ -5,6 +5,7 @@
 #include "app/jobs/run_fingerprint.h"
 #include "engine/data/fitted_preprocessing.h"
 #include "engine/io/project/project_json.h"
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/model/scaling_state.h"
 #include "engine/runs/store/run_inputs.h"
 #include "engine/runs/store/serialization.h"
@@ -14,7 +15,8 @@ namespace {
 
 TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project) {
     const LoweredModel model = lowerChecked(project.graph, checkpoint.policies);
-    const OptimizerRule rule = optimizerRule(project.training.optimizer);
+    OptimizerRule rule = optimizerRule(project.training.optimizer);
+    rule.followsTorch = rulesOf(checkpoint.policies.framework).updates.followsTorch;
     const OptimizerExclusions exclusions = optimizerExclusions(project.training.optimizer);
     Weights& saved = checkpoint.trainer.state;
     Weights weights;
@@ -58,7 +60,8 @@ Project loadTrainedProject(Store& store, int64_t run) {
     return within(fmt::format("run {}", run), [&] {
         Project project = parseProject(json, {});
         project.openedFrom = inputFilesOf(store, run);
-        TrainingState state = extractTrainingState(deserializeCheckpoint(stored.metadata, stored.tensors), project);
+        TrainingState state =
+            extractTrainingState(deserializeCheckpoint(stored.metadata, stored.tensors, stored.file), project);
         project = withTrainingState(std::move(project), std::move(state));
         if (const auto error =
                 recoverPreprocessingOfRun(project, launchSettingsFromJson(launch).value_or(LaunchSettings{}))) {

@@ -44,9 +44,10 @@ Experiment::Setup makeExperimentSetup(const TrainingRequest& request, ReplicaGro
             .probes = request.probes && group.rank() == 0,
             .optimizerState = project.optimizerState.get(),
             .changes = request.changes,
-            .checkpoints = request.checkpoints,
+            .checkpoints = request.checkpoints.isOn ? std::optional(request.checkpoints) : std::nullopt,
             .group = &group,
-            .waitsItsTurn = request.waitsItsTurn};
+            .waitsItsTurn = request.waitsItsTurn,
+            .keepsSnapshots = request.checkpoints.isOn};
 }
 
 }  // namespace

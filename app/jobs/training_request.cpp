@@ -6,6 +6,7 @@
 #include "app/jobs/trained_model.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
+#include "engine/ops/open_file.h"
 #include "engine/runs/store/serialization.h"
 
 namespace mantissa {
@@ -25,6 +26,10 @@ SavedRun readSavedRun(Store& store, int64_t id) {
 void broadcastFromRankZero(MpiJob& mpi, std::vector<SavedRun>& runs) {
     runs.resize(std::stoul(mpi.fromFirst(std::to_string(runs.size()))));
     for (SavedRun& run : runs) {
+        if (const std::shared_ptr<OpenFile> file = std::exchange(run.checkpoint.file, nullptr)) {
+            run.checkpoint.tensors.resize(file->size());
+            file->read(0, std::as_writable_bytes(std::span(run.checkpoint.tensors)));
+        }
         for (std::string* part : {&run.project, &run.launch, &run.checkpoint.metadata, &run.checkpoint.tensors})
             *part = mpi.fromFirst(*part);
     }
@@ -99,7 +104,8 @@ TrainingRequest requestFromSavedRuns(std::vector<SavedRun> saved, ResumeSource r
                    request.changes);
         request.project.variants.push_back(parseProject(run.project, {}).variants.front());
         if (!run.checkpoint.metadata.empty())
-            resumed.checkpoints.push_back(deserializeCheckpoint(run.checkpoint.metadata, run.checkpoint.tensors));
+            resumed.checkpoints.push_back(
+                deserializeCheckpoint(run.checkpoint.metadata, run.checkpoint.tensors, run.checkpoint.file));
     }
     if (resumed.checkpoints.empty()) {
         loadWeights(request.project);

@@ -36,6 +36,7 @@ public:
             }
         }
         for (const Objective& objective : objectives) {
+            if (objective.loss.isModelsOwn) continue;
             checkTarget(targetKeys[objective.output] =
                             keyFor("output", objective.output, objectives.size() == 1 && !isInput("y") ? "y" : ""),
                         objective);

@@ -72,7 +72,7 @@ LoadedArrays loadNpzDataset(const DataSpec& spec, const std::set<std::string>& n
         if (!known) files.unread.push_back(name);
         return known;
     };
-    for (auto& [name, array] : loadNpz(spec.path, wanted)) files.rows[name] = std::move(array);
+    for (auto& [name, array] : loadArrayArchive(spec.path, wanted)) files.rows[name] = std::move(array);
 
     // scikit-learn's users write X_train and X_test.
     for (const std::string name : {"X", "X_train", "X_val", "X_test", "Y", "Y_train", "Y_val", "Y_test"}) {
@@ -139,7 +139,7 @@ bool isIdxFolder(const Path& folder) {
 LoadedArrays loadSourceArrays(const DataSpec& spec, const std::set<std::string>& names) {
     if (spec.task == DataTask::Forecast)
         refuse("{}: a forecast is made from a table, such as a .csv file.", spec.source());
-    if (hasExtensionOf(FileKind::Npz, spec.path)) return loadNpzDataset(spec, names);
+    if (namesArrayArchive(spec.path)) return loadNpzDataset(spec, names);
     if (!spec.target.empty()) refuse("{}: only a table or an .npz file has a target to choose.", spec.source());
     if (spec.generator) return {generateDataset(*spec.generator)};
     const std::vector<Path> files = inputFilesAt(spec.path);
@@ -148,13 +148,13 @@ LoadedArrays loadSourceArrays(const DataSpec& spec, const std::set<std::string>&
 
 std::vector<InputSet> openInputSets(const DataSpec& spec, const std::vector<std::string>& inputs) {
     std::vector<InputSet> sets;
-    if (!hasExtensionOf(FileKind::Npz, spec.path)) {
+    if (!namesArrayArchive(spec.path)) {
         for (const Path& file : inputFilesAt(spec.path))
             sets.push_back({file.filename().string(),
                             {{"x", readInputFile(file, [](const Path& path) { return ArrayReader(path); })}}});
         return sets;
     }
-    const std::vector<std::string> names = npzArrayNames(spec.path);
+    const std::vector<std::string> names = arrayNamesIn(spec.path);
     if (inputs.size() == 1) {
         for (const std::string& name : inputArraysAmong(names, spec, inputs[0]))
             sets.push_back({name, {{"x", ArrayReader(spec.path, name)}}});

@@ -181,10 +181,10 @@ void summarizeText(DataSummary& summary) {
 void summarizeNpz(DataSummary& summary) {
     DataSpec& spec = summary.spec;
     std::map<std::string, Shape> shapes;
-    for (const std::string& name : npzArrayNames(spec.path)) {
+    for (const std::string& name : arrayNamesIn(spec.path)) {
         try {
             shapes[name] =
-                loadNpz(spec.path, [&](const std::string& other) { return other == name; }).at(0).array.shape;
+                loadArrayArchive(spec.path, [&](const std::string& other) { return other == name; }).at(0).array.shape;
             summary.columns.push_back({name, describe(shapes[name])});
         } catch (const InputError& error) {
             summary.columns.push_back({name, error.what(), Role::Unused, 0, true});
@@ -241,7 +241,7 @@ void markValidationArrays(DataSummary& summary, const LoadedArrays& files) {
 
 void summarizeArrays(DataSummary& summary) {
     const DataSpec given = summary.spec;
-    if (hasExtensionOf(FileKind::Npz, given.path)) summarizeNpz(summary);
+    if (namesArrayArchive(given.path)) summarizeNpz(summary);
     if (summary.spec != given) {
         summary.notices.push_back(fmt::format(
             "The input is taken to be the array '{}'{}.", summary.spec.features ? summary.spec.features->front() : "x",
@@ -282,8 +282,8 @@ void summarizeImages(DataSummary& summary, const Cancelled& cancelled) {
     for (int64_t i = 0, shown = std::min(summary.trainingRows, kImagesShown); i < shown; ++i) {
         const ImageEntry& entry = folder.training[i * summary.trainingRows / shown];
         try {
-            std::visit([&](const auto& values) { pixels.insert(pixels.end(), values.begin(), values.end()); },
-                       readImage(entry.path, summary.sample).values);
+            visitValues([&](const auto& values) { pixels.insert(pixels.end(), values.begin(), values.end()); },
+                        readImage(entry.path, summary.sample).values);
             summary.captions.push_back(folder.classes.empty() ? entry.path.filename().string()
                                                               : folder.classes[entry.label]);
         } catch (const InputError& error) {

@@ -9,8 +9,10 @@
 #include "engine/data/tables/table_loader.h"
 #include "engine/data/text/text_loader.h"
 #include "engine/data/validation_split.h"
+#include "engine/io/array_files.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/unicode.h"
+#include "engine/model/modules.h"
 
 namespace mantissa {
 namespace {
@@ -46,7 +48,7 @@ struct DatasetBuilder {
     void requireTableFits(const LoadedArrays& table) const {
         const int64_t width = table.rows.at("x").shape[1];
         if (model.inputs.size() == 1 && model.dynamicInputs.empty() &&
-            model.program.type(model.inputs[0].tensor).size() != width)
+            elementCount(model.declaredSampleShape(model.inputs[0])) != width)
             refuse("its features give {} for each row, but the input '{}' is {}.", counted(width, "value"),
                    model.inputs[0].name, describeBatched(model.program.shape(model.inputs[0].tensor)));
         if (objectives.size() == 1 && table.rows.contains("y") && table.classes.empty() &&
@@ -192,7 +194,7 @@ OpenedData openOfAnyKind(const Project& project, const std::vector<Objective>& o
     const DataSpec& spec = project.data;
     const DataKind kind = dataKindOf(spec);
     const bool mayHaveWeights =
-        kind == DataKind::Table ? spec.task != DataTask::Forecast : hasExtensionOf(FileKind::Npz, spec.path);
+        kind == DataKind::Table ? spec.task != DataTask::Forecast : namesArrayArchive(spec.path);
     if (!spec.sampleWeight.empty() && !mayHaveWeights)
         refuse("{}: sample weights come only from an .npz file, or from a table that is not for a forecast.",
                spec.source());
@@ -213,6 +215,23 @@ OpenedData openOfAnyKind(const Project& project, const std::vector<Objective>& o
     opened.source = std::make_unique<ArraySource>(std::move(dataset), project.training);
     return opened;
 }
+
+/// Fills each short batch up with its own rows again, for a model that takes only one batch size.
+class FullBatches final : public BatchSource {
+public:
+    FullBatches(std::unique_ptr<BatchSource> source, int64_t rows) : source_(std::move(source)), rows_(rows) {}
+
+    int64_t stepsPerEpoch() const override { return source_->stepsPerEpoch(); }
+    Batch training(int64_t step) override { return filledTo(source_->training(step), rows_); }
+    int64_t validationBatches() const override { return source_->validationBatches(); }
+    Batch validation(int64_t index) const override { return filledTo(source_->validation(index), rows_); }
+    std::string describeRow(int64_t row, bool heldOut) const override { return source_->describeRow(row, heldOut); }
+    std::vector<std::string> takeNotices() override { return source_->takeNotices(); }
+
+private:
+    std::unique_ptr<BatchSource> source_;
+    int64_t rows_;
+};
 
 /// For trained weights that come without their class names: warns if the data's classes may not be the ones trained on.
 std::vector<std::string> classMismatchWarnings(const Project& project, const std::vector<Objective>& objectives,
@@ -253,6 +272,8 @@ Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<
 
 OpenedData openData(const Project& project, const std::vector<Objective>& objectives, const Cancelled& cancelled) {
     OpenedData opened = openOfAnyKind(project, objectives, cancelled);
+    if (fixedBatchSizeOf(project.graph))
+        opened.source = std::make_unique<FullBatches>(std::move(opened.source), project.training.batchSize);
     if (!project.weights->empty())
         std::ranges::move(classMismatchWarnings(project, objectives, opened), std::back_inserter(opened.notices));
     return opened;

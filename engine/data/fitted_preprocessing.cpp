@@ -12,7 +12,7 @@ namespace {
 /// customary names apply.
 void keepArraysThatExist(const DataSpec& own, DataSpec& data) {
     if (!own.features && own.target.empty()) return;
-    for (const std::string& name : npzArrayNames(data.path)) {
+    for (const std::string& name : arrayNamesIn(data.path)) {
         if (own.features == std::vector{name}) data.features = own.features;
         if (own.target == name) data.target = name;
     }
@@ -57,8 +57,7 @@ DataSpec withNewDataSource(const DataSpec& own, const DataSpec& source) {
     } else if (own.empty() && !own.hasPreprocessing() && !isForText(own.task)) {
         data.task = own.task;
     }
-    if (hasExtensionOf(FileKind::Npz, data.path) && !own.tablePreprocessing &&
-        (own.empty() || hasExtensionOf(FileKind::Npz, own.path)))
+    if (namesArrayArchive(data.path) && !own.tablePreprocessing && (own.empty() || namesArrayArchive(own.path)))
         keepArraysThatExist(own, data);
     if (own.task == DataTask::Reconstruction) data.task = own.task;
     std::tie(data.tablePreprocessing, data.vocabulary, data.classes, data.padLeft) =

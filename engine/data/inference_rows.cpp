@@ -56,8 +56,8 @@ InferenceRows rowsOfImages(const Project& project, const Cancelled& cancelled) {
                 notices.push_back(describeLeftOut(path, *error));
                 continue;
             }
-            std::visit([&](const auto& values) { pixels.insert(pixels.end(), values.begin(), values.end()); },
-                       images[i].values);
+            visitValues([&](const auto& values) { pixels.insert(pixels.end(), values.begin(), values.end()); },
+                        images[i].values);
             names.emplace_back(path.lexically_relative(top).string());
         }
         return NamedBatch{names.empty() ? Batch{} : bind({withBatch(std::ssize(names), shape), std::move(pixels)}),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/model/modules.h"
 #include "engine/ops/instruction.h"
 
 namespace mantissa {
@@ -13,7 +14,7 @@ std::vector<LayerReport> reportLayers(const Graph& graph, const LoweredModel& mo
     std::map<std::string, size_t> reportIndices;
     for (const Layer& layer : graph.layers) {
         reportIndices[layer.name] = reports.size();
-        LayerReport& report = reports.emplace_back(LayerReport{layer.name, layer.className});
+        LayerReport& report = reports.emplace_back(LayerReport{layer.name, displayClassOf(layer)});
         if (model.policies.contains(layer.name)) report.policy = model.policies.at(layer.name);
     }
     for (size_t node = graph.nodes.size(); node-- > 0;) {

@@ -10,11 +10,16 @@ namespace {
 
 /// Returns the index of the first element that is not finite, or else of the largest in magnitude.
 int64_t worstIndex(const Array& array) {
-    int64_t worst = 0;
-    for (int64_t i = 0, size = array.size(); i < size && std::isfinite(array.at(worst)); ++i) {
-        if (!(std::abs(array.at(i)) <= std::abs(array.at(worst)))) worst = i;
-    }
-    return worst;
+    return visitValues(
+        [](const auto& values) {
+            const auto magnitude = [&](size_t i) { return std::abs(static_cast<double>(values[i])); };
+            size_t worst = 0;
+            for (size_t i = 0; i < values.size() && std::isfinite(magnitude(worst)); ++i) {
+                if (!(magnitude(i) <= magnitude(worst))) worst = i;
+            }
+            return static_cast<int64_t>(worst);
+        },
+        array.values);
 }
 
 /// Returns the worst value in whichever of these tensors are the batch's inputs or targets. Empty if none is.
@@ -53,12 +58,14 @@ std::vector<std::string> poisonedLayers(const Runner::Result& watched) {
 
 /// As findNonFiniteWeight(), but passes over the `ignored` statistics, which a training step does not depend on.
 std::optional<Cause> nonFiniteWeightBesides(const Runner& runner, const std::vector<Statistic>& ignored) {
-    const std::vector<NamedArray> weights = runner.weights();
-    for (size_t i = 0; i < runner.variables().size(); ++i) {
-        const auto& [name, array] = weights[i];
+    for (const Variable& variable : runner.variables()) {
+        const std::string& name = variable.name;
+        const Array array = runner.state().read(name);
         const double worst = array.size() == 0 ? 0 : array.at(worstIndex(array));
-        if (std::isfinite(worst) || std::ranges::count(ignored, name, &Statistic::name) > 0) continue;
-        const Variable& variable = runner.variables()[i];
+        // A buffer may be an attention mask.
+        const bool isMask = worst == -INFINITY && !variable.trainable && variable.initializer.isNull();
+        if (std::isfinite(worst) || isMask || std::ranges::count(ignored, name, &Statistic::name) > 0) continue;
+
         return Cause{
             variable.layer,
             StepPass::Update,
@@ -79,6 +86,9 @@ const Probe* firstNonFinite(const Runner::Result& watched) {
     suspects.reserve(plan.guards.size());
     for (const Guard& guard : plan.guards) suspects.push_back(guard.tensor);
     for (const TensorId prediction : plan.predictions) suspects.push_back(plan.program.owner(prediction));
+    for (const auto& entry : plan.composedLosses) {
+        if (!plan.ownTargets.empty()) suspects.push_back(plan.program.owner(entry.second));
+    }
 
     const Probe* earliest = nullptr;
     while (!suspects.empty()) {
@@ -86,7 +96,7 @@ const Probe* firstNonFinite(const Runner::Result& watched) {
         suspects.pop_back();
         if (suspect.empty()) continue;
         const Probe* const probe = suspect.mapped();
-        if (earliest == nullptr || probe < earliest) earliest = probe;
+        if (!probe->isMask && (earliest == nullptr || probe < earliest)) earliest = probe;
         suspects.insert(suspects.end(), probe->reads.begin(), probe->reads.end());
     }
     return earliest;

@@ -35,7 +35,7 @@ ValueRange measureValueRange(const std::vector<Number>& values, size_t first, si
 }  // namespace
 
 ValueRange rangeOf(const Array& array, int64_t first, int64_t stride) {
-    return std::visit([&](const auto& values) { return measureValueRange(values, first, stride); }, array.values);
+    return visitValues([&](const auto& values) { return measureValueRange(values, first, stride); }, array.values);
 }
 
 ValueRange rangeOfFeatures(const Array& rows) {

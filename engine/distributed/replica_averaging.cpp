@@ -11,7 +11,7 @@ namespace {
 
 /// Computes sum = kept × sum + weight × term.
 void blend(Array& sum, double kept, const Array& term, double weight) {
-    std::visit(
+    visitValues(
         [&]<class Number>(std::vector<Number>& values) {
             const auto& terms = std::get<std::vector<Number>>(term.values);
             for (size_t i = 0; i < values.size(); ++i)

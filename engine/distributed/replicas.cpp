@@ -39,7 +39,7 @@ void appendRows(Array& whole, const Array& more) {
         return;
     }
     whole.shape[0] += more.shape[0];
-    std::visit(
+    visitValues(
         [&]<class Values>(Values& values) {
             const auto& added = std::get<Values>(more.values);
             values.insert(values.end(), added.begin(), added.end());
@@ -119,8 +119,8 @@ Weights Replicas::readState() {
         std::vector<double> own;
         for (size_t i = 0; i < runners_.size(); ++i) {
             if (shardOf(firstReplica_ + i, fullRows_).weight == 0) continue;
-            std::visit([&](const auto& values) { own.insert(own.end(), values.begin(), values.end()); },
-                       runners_[i].state().read(name).values);
+            visitValues([&](const auto& values) { own.insert(own.end(), values.begin(), values.end()); },
+                        runners_[i].state().read(name).values);
         }
         state[name] = {withBatch(fullRows_, withoutBatch(state[name].shape)), group_.gather(own)};
     }
@@ -196,8 +196,8 @@ void Replicas::exchangeSums(const Results& results, int64_t rows) {
     std::vector<double> own;
     for (const Runner::Result& result : results) {
         for (const SharedSum& shared : result.plan().sharedSums) {
-            std::visit([&](const auto& values) { own.insert(own.end(), values.begin(), values.end()); },
-                       result.read(shared.own).values);
+            visitValues([&](const auto& values) { own.insert(own.end(), values.begin(), values.end()); },
+                        result.read(shared.own).values);
         }
     }
     const std::vector<double> parts = group_.gather(own);
@@ -347,6 +347,7 @@ Evaluation Replicas::evaluate(const Batch& batch, bool withPredictions) {
             parts[i].rowShapes.push_back(withoutBatch(result.plan().program.shape(output)));
         for (const TensorId mask : result.plan().predictionMasks)
             parts[i].masks.push_back(mask == kNoTensor ? Array{} : result.read(mask));
+        for (const auto& [name, tensor] : result.plan().ownTargets) parts[i].ownTargets[name] = result.read(tensor);
     };
     splits ? group_.forEach(parts.size(), evaluatePart) : evaluatePart(0);
     Evaluation whole = weightedMean(parts, weights);

@@ -16,6 +16,7 @@ struct Evaluation {
     /// By objective: the shape of one row's predictions, and their mask, whose shape is empty if there is none.
     std::vector<Shape> rowShapes{};
     std::vector<Array> masks{};
+    std::map<std::string, Array> ownTargets{};  // See Plan.
 };
 
 /// Throws InputError if the task's strategy cannot train under these policies.

@@ -2,8 +2,6 @@
 
 #include <QCryptographicHash>
 
-#include "engine/io/array_files.h"
-
 namespace mantissa {
 
 std::string digestOfArrays(const Weights& arrays, const std::string& prefix) {
@@ -11,8 +9,10 @@ std::string digestOfArrays(const Weights& arrays, const std::string& prefix) {
     QCryptographicHash hash(QCryptographicHash::Sha1);
     hash.addData(QByteArray::fromStdString(prefix));
     for (const auto& entry : arrays) {
-        const std::string_view bytes = rawBytesOf(entry.second);
-        hash.addData(QByteArray::fromRawData(bytes.data(), static_cast<qsizetype>(bytes.size())));
+        forEachPartAsBytes(entry.second.values, [&](std::span<const std::byte> bytes) {
+            hash.addData(QByteArray::fromRawData(reinterpret_cast<const char*>(bytes.data()),
+                                                 static_cast<qsizetype>(bytes.size())));
+        });
     }
     return hash.result().toHex().toStdString();
 }

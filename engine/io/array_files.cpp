@@ -6,8 +6,12 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <set>
 #include <utility>
 
+#include "engine/io/file_formats.h"
+#include "engine/io/raw_tensors.h"
+#include "engine/io/safetensors.h"
 #include "engine/io/zip_archive.h"
 #include "engine/support/error.h"
 #include "engine/training/batches.h"
@@ -77,7 +81,7 @@ Array readTyped(const ReadBytes& read, const Shape& shape, const std::string& ty
 void fromColumnMajor(Array& array) {
     Shape strides(array.shape.size());
     for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] = elementCount(array.shape, 0, axis);
-    std::visit(
+    visitValues(
         [&](auto& values) {
             const auto columns = values;
             for (int64_t i = 0; i < std::ssize(values); ++i)
@@ -145,15 +149,16 @@ Array readArray(const ReadBytes& read) {
 std::string npyHeader(const Shape& shape, const Array::Values& values) {
     constexpr std::array kTypes{"<f4", "<f8", "<i4", "|u1"};  // In the order of Array::Values.
     constexpr size_t kPreamble = 10, kAlignment = 64, kRowCountWidth = 21;
-    std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                     kTypes.at(values.index()), joined(shape), shape.size() == 1 ? "," : "");
+    std::string header =
+        fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                    kTypes.at(static_cast<size_t>(heldTypeOf(values))), joined(shape), shape.size() == 1 ? "," : "");
     if (!shape.empty()) header.append(kRowCountWidth - std::to_string(shape.front()).size(), ' ');
     header.append(kAlignment - 1 - (kPreamble + header.size()) % kAlignment, ' ') += '\n';
     return std::string(kNpyMagic) + std::string{1, 0, char(header.size() % 256), char(header.size() / 256)} + header;
 }
 
 std::string_view rawBytesOf(const Array& array) {
-    return std::visit(
+    return visitValues(
         [](const auto& values) {
             return std::string_view(reinterpret_cast<const char*>(values.data()), std::span(values).size_bytes());
         },
@@ -166,6 +171,11 @@ Array loadArray(const Path& path) {
 
 ArrayReader::ArrayReader(const Path& path, const std::optional<std::string>& name)
     : context_(name ? fmt::format("{}: array '{}'", path.string(), *name) : path.string()) {
+    if (name && hasExtensionOf(FileKind::Safetensors, path)) {
+        whole_ = loadArrayArchive(path, [&](const std::string& other) { return other == *name; }).at(0).array;
+        header_.shape = whole_->shape;
+        return;
+    }
     within(context_, [&] {
         read_ = name ? ZipReader(path, "a NumPy .npz file").stream(*name + ".npy") : streamFile(path);
         header_ = readArrayHeader(read_);
@@ -208,9 +218,56 @@ std::vector<NamedArray> loadNpz(const Path& path, const std::function<bool(const
     });
 }
 
-std::vector<std::string> npzArrayNames(const Path& path) {
+std::vector<NamedArray> mapNpz(const Path& path) {
+    std::map<std::string, Array> mapped;
+    std::vector<NamedArray> arrays;
+    within(path.string(), [&] {
+        const ZipReader archive(path, "a NumPy .npz file");
+        const auto file = std::make_shared<const OpenFile>(path);
+        for (const std::string& entry : archive.names()) {
+            if (file->size() <= kMaxBytesInMemory || !entry.ends_with(".npy") || !archive.locate(entry)) continue;
+            size_t headerBytes = 0;
+            const ArrayHeader header = readArrayHeader([&, read = archive.stream(entry)](std::span<char> bytes) {
+                headerBytes += bytes.size();
+                return read(bytes);
+            });
+            if (header.dtype != "f4" || header.isBigEndian || header.isColumnMajor) continue;
+            RawBytes bytes = RawBytes::ofEntry(archive, file, entry, 0);
+            bytes.offset += headerBytes;
+            bytes.size -= headerBytes;
+            mapped[Path(entry).replace_extension().string()] = readRawTensor(bytes, "F32", header.shape);
+        }
+    });
+    arrays = loadNpz(path, [&](const std::string& name) { return !mapped.contains(name); });
+    for (auto& [name, array] : mapped) arrays.push_back({name, std::move(array)});
+    return arrays;
+}
+
+bool namesArrayArchive(const Path& path) {
+    return hasExtensionOf(FileKind::Npz, path) || hasExtensionOf(FileKind::Safetensors, path);
+}
+
+std::vector<NamedArray> loadArrayArchive(const Path& path, const std::function<bool(const std::string&)>& wanted) {
+    if (!hasExtensionOf(FileKind::Safetensors, path)) return loadNpz(path, wanted);
+    const auto plainName = [](const std::string& name) {
+        constexpr std::string_view kPrefix = "input.";
+        return name.substr(name.starts_with(kPrefix) ? kPrefix.size() : 0);
+    };
+    return within(path.string(), [&] {
+        std::vector<NamedArray> arrays =
+            loadSafetensors(path, [&](const std::string& name) { return !wanted || wanted(plainName(name)); });
+        for (std::set<std::string> names; auto& [name, array] : arrays) {
+            name = plainName(name);
+            if (!names.insert(name).second) refuse("it has both '{0}' and 'input.{0}'. Keep one.", name);
+            array.values = inMemory(std::move(array.values));
+        }
+        return arrays;
+    });
+}
+
+std::vector<std::string> arrayNamesIn(const Path& path) {
     std::vector<std::string> names;
-    loadNpz(path, [&](const std::string& name) {
+    loadArrayArchive(path, [&](const std::string& name) {
         names.push_back(name);
         return false;
     });
@@ -221,7 +278,7 @@ void saveNpz(const Path& path, const std::vector<NamedArray>& arrays, const std:
     std::vector<ZipEntry> entries;
     entries.reserve(arrays.size());
     for (const auto& [name, array] : arrays)
-        entries.push_back({name + ".npy", npyHeader(array.shape, array.values).append(rawBytesOf(array))});
+        entries.push_back({name + ".npy", npyHeader(array.shape, array.values), {}, &array.values});
     saveZip(path, entries, comment);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Reads and writes NumPy's .npy and .npz files, and reads MNIST's IDX files. Each reader throws an InputError that
-// names the file.
+// Reads and writes NumPy's .npy and .npz files, and reads data from MNIST's IDX files and from safetensors. Each reader
+// throws an InputError that names the file.
 
 #include <optional>
 
@@ -16,8 +16,16 @@ Array loadArray(const Path& path);
 /// Loads the arrays of an .npz file, in the archive's order. An array whose name `wanted` rejects is not read at all.
 std::vector<NamedArray> loadNpz(const Path& path, const std::function<bool(const std::string&)>& wanted = {});
 
-/// Returns the names of the arrays in an .npz file, in the archive's order, without reading their values.
-std::vector<std::string> npzArrayNames(const Path& path);
+/// As loadNpz(), but large arrays of floats stay in the file if it is large and not compressed.
+std::vector<NamedArray> mapNpz(const Path& path);
+
+/// Whether the path is that of an .npz or a .safetensors file, either of which holds several arrays by name.
+bool namesArrayArchive(const Path& path);
+/// As loadNpz(), for either kind. A tensor of a .safetensors file that is called "input.NAME" counts as NAME.
+std::vector<NamedArray> loadArrayArchive(const Path& path, const std::function<bool(const std::string&)>& wanted = {});
+/// Returns the names of the arrays in either kind, in the archive's order, without reading their values.
+std::vector<std::string> arrayNamesIn(const Path& path);
+
 /// The header of an .npy or IDX file.
 struct ArrayHeader {
     Shape shape;
@@ -29,7 +37,7 @@ struct ArrayHeader {
 /// is read whole.
 class ArrayReader {
 public:
-    /// Opens an .npy or IDX file or, given `name`, that array of an .npz file.
+    /// Opens an .npy or IDX file or, given `name`, that array of an archive. One of safetensors is read whole.
     explicit ArrayReader(const Path& path, const std::optional<std::string>& name = {});
 
     const Shape& shape() const { return header_.shape; }
@@ -41,7 +49,7 @@ private:
     std::string context_;
     ReadBytes read_;
     ArrayHeader header_{};
-    /// The whole array, if it is column-major.
+    /// The whole array, if it is not streamed.
     std::optional<Array> whole_;
     int64_t rowsRead_ = 0;
 };
@@ -52,7 +60,7 @@ void saveNpz(const Path& path, const std::vector<NamedArray>& arrays, const std:
 /// Returns the .npy header for an array of this shape and element type. Its length does not depend on the number of
 /// rows, so a writer can fill that in last.
 std::string npyHeader(const Shape& shape, const Array::Values& values);
-/// Returns a view of the array's values as little-endian bytes.
+/// Returns a view of the values of an array in memory, as little-endian bytes.
 std::string_view rawBytesOf(const Array& array);
 
 }  // namespace mantissa

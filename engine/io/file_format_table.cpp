@@ -9,6 +9,9 @@
 #include "engine/io/keras/import/load_model.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
+#include "engine/io/pytorch/load_model.h"
+#include "engine/io/pytorch/pt2_archive.h"
+#include "engine/io/pytorch/state_dict.h"
 #include "engine/io/zip_archive.h"
 
 namespace mantissa {
@@ -39,14 +42,8 @@ bool isNpzOfKind(const Path& path, std::string_view head) {
 }
 
 bool isPyTorchArchive(const Path& path, std::string_view) {
-    return std::ranges::any_of(ZipReader(path, "an archive").names(), [](const std::string& name) {
-        return name.ends_with("/data.pkl") || name.ends_with("/archive_format");
-    });
-}
-
-/// The file starts with the length of its header, as 64 bits, and then the header, which is JSON.
-bool isSafetensorsFile(const Path&, std::string_view head) {
-    return head.size() > 8 && head.substr(4).starts_with(std::string_view("\0\0\0\0{", 5));
+    return std::ranges::any_of(ZipReader(path, "an archive").names(),
+                               [](const std::string& name) { return name.ends_with("/data.pkl"); });
 }
 
 std::vector<std::string> writeKerasFile(const Project& project, const OutputFile& file) {
@@ -83,6 +80,20 @@ std::vector<FileFormat> modelRows() {
          .name = "an HDF5 file",
          .extensions = {".h5", ".hdf5"},
          .reader = {.read = loadKerasModel}},
+        {.kind = FileKind::PyTorchProgram,
+         .name = "a PyTorch program",
+         .label = "PyTorch programs",
+         .extensions = {".pt2"},
+         .recognises = [](const Path& path,
+                          std::string_view head) { return head.starts_with("PK") && isExportedProgram(path); },
+         .reader = {.read = loadPyTorchModel, .accepts = isExportedProgram}},
+        // The same extension serves for data, so only a file that Mantissa wrote is replaced.
+        {.name = "a state_dict",
+         .label = "PyTorch weights",
+         .extensions = {".safetensors"},
+         .ownsExtensions = false,
+         .signature = R"((?s)^.{8}\{"__metadata__": \{"format":"pt","written_by":"Mantissa")",
+         .writer = {.write = writeStateDict, .checkModel = requireStateDict}},
     };
 }
 
@@ -92,6 +103,7 @@ std::vector<FileFormat> inputRows() {
         {.kind = FileKind::Lesson, .name = "a lesson", .extensions = {".lesson"}},
         {.kind = FileKind::Npz, .name = "an archive of arrays", .extensions = {".npz"}},
         {.kind = FileKind::Npy, .name = "one array", .extensions = {".npy"}},
+        {.kind = FileKind::Safetensors, .name = "a safetensors file", .extensions = {".safetensors"}},
         {.kind = FileKind::Table, .name = "a table", .extensions = {".csv", ".tsv", ".tab"}},
         {.name = "a text file", .extensions = {".txt", ".md", ".py"}},
         {.kind = FileKind::Json, .name = "a JSON file", .extensions = {".json", ".jsonl"}},
@@ -187,8 +199,8 @@ std::vector<FileFormat> foreignRows() {
         {.name = "a packed archive", .extensions = {".zip", ".tar", ".tgz", ".7z", ".xz", ".bz2"}},
         {.kind = FileKind::Workbook, .name = "a workbook", .extensions = {".xlsx", ".xls", ".ods"}},
         {.name = "a Parquet or Arrow table", .extensions = {".parquet", ".arrow", ".feather"}},
-        {.name = "a safetensors file", .extensions = {".safetensors"}, .recognises = isSafetensorsFile},
-        {.name = "a PyTorch file", .extensions = {".pt", ".pth", ".pt2"}, .recognises = isPyTorchArchive},
+
+        {.name = "a PyTorch pickle", .extensions = {".pt", ".pth"}, .recognises = isPyTorchArchive},
         {.name = "another framework's checkpoint", .extensions = {".ckpt", ".msgpack"}},
         {.name = "an ONNX model", .extensions = {".onnx"}},
         {.name = "a GGUF model", .extensions = {".gguf"}},

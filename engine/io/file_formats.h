@@ -20,6 +20,8 @@ enum class FileKind {
     Lesson,
     KerasModel,
     Hdf5,
+    PyTorchProgram,
+    Safetensors,
     Npz,
     Npy,
     Table,

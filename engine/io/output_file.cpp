@@ -13,7 +13,7 @@
 namespace mantissa {
 namespace {
 
-using OpenFile = std::unique_ptr<FILE, int (*)(FILE*)>;
+using OutputStream = std::unique_ptr<FILE, int (*)(FILE*)>;
 
 void requireWritten(bool succeeded) {
     if (!succeeded) refuse("cannot write it: {}.", std::generic_category().message(errno));
@@ -118,7 +118,7 @@ void OutputFile::write(std::string_view bytes) const {
 
 void OutputFile::stream(const std::function<void(const WriteBytes&)>& make) const {
     StagedFile staged(*this);
-    OpenFile file(nullptr, std::fclose);
+    OutputStream file(nullptr, std::fclose);
     within(path_.string(), [&] {
         file.reset(std::fopen(staged.temporary_.c_str(), "wbe"));
         requireWritten(file != nullptr);
@@ -154,7 +154,7 @@ OutputFile::StagedFile::~StagedFile() {
 void OutputFile::StagedFile::fill(const std::function<void(const Path&)>& make) const {
     within(name_.string(), [&] {
         make(temporary_);
-        const OpenFile file(std::fopen(temporary_.c_str(), "rbe"), std::fclose);
+        const OutputStream file(std::fopen(temporary_.c_str(), "rbe"), std::fclose);
         requireWritten(file != nullptr && fsync(fileno(file.get())) == 0);
     });
     copyPermissions();

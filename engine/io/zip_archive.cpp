@@ -1,6 +1,9 @@
 #include "engine/io/zip_archive.h"
 
 #include <zip.h>
+#include <array>
+#include <deque>
+#include <system_error>
 
 #include "engine/support/error.h"
 
@@ -9,12 +12,67 @@ namespace {
 
 constexpr time_t kFixedDate = 946'728'000;  // Noon on 1 January 2000
 
+/// Gives libzip a header and then an array's bytes. An array in a file is in memory only while it is being written.
+class ArrayEntrySource {
+public:
+    ArrayEntrySource(std::string_view header, const Array::Values& values) : header_(header), values_(values) {}
+
+    static zip_int64_t serve(void* source, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+        auto& self = *static_cast<ArrayEntrySource*>(source);
+        try {
+            return self.answer(data, length, command);
+        } catch (...) {
+            self.failure_ = std::current_exception();
+            return -1;
+        }
+    }
+
+    void rethrowFailure() const {
+        if (failure_) std::rethrow_exception(failure_);
+    }
+
+private:
+    zip_int64_t answer(void* data, size_t length, zip_source_cmd_t command) {
+        switch (command) {
+            case ZIP_SOURCE_OPEN:
+                bytes_ = header_;
+                forEachPartAsBytes(values_, [&](std::span<const std::byte> part) {
+                    bytes_.append(reinterpret_cast<const char*>(part.data()), part.size());
+                });
+                return 0;
+            case ZIP_SOURCE_READ:
+                length = bytes_.copy(static_cast<char*>(data), length, served_);
+                served_ += length;
+                return static_cast<zip_int64_t>(length);
+            case ZIP_SOURCE_CLOSE: std::string().swap(bytes_); return 0;
+            case ZIP_SOURCE_STAT: {
+                auto* const info = static_cast<zip_stat_t*>(data);
+                info->size = header_.size() + heldBytesOf(values_);
+                info->valid |= ZIP_STAT_SIZE;
+                return sizeof(zip_stat_t);
+            }
+            case ZIP_SOURCE_FREE: return 0;
+            default: return -1;
+        }
+    }
+
+    std::string_view header_;
+    const Array::Values& values_;
+    std::string bytes_;
+    size_t served_ = 0;
+    std::exception_ptr failure_;
+};
+
 }  // namespace
 
 ZipReader::ZipReader(const Path& path, const std::string& expected) {
     requireReadableFile(path);
-    archive_.reset(zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard);
+    file_ = std::fopen(path.c_str(), "rbe");
+    if (file_ == nullptr) refuse("cannot open it: {}.", std::generic_category().message(errno));
+    zip_source_t* const source = zip_source_filep_create(file_, 0, -1, nullptr);
+    archive_.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr), zip_discard);
     if (archive_) return;
+    zip_source_free(source);
     std::string start(2, ' ');
     streamFile(path)(start);
     if (start == "PK") refuse("the file is cut off or damaged. Copy or save it again.");
@@ -57,6 +115,16 @@ std::string ZipReader::read(const std::string& name, size_t limit) const {
     return readAll(stream(name), limit);
 }
 
+// libzip does not tell an entry's offset, but reading its first byte leaves the file just past that.
+std::optional<ZipReader::Location> ZipReader::locate(const std::string& name) const {
+    zip_stat_t info;
+    std::array<char, 1> first{};
+    if (zip_stat(archive_.get(), name.c_str(), 0, &info) != 0 || info.comp_method != ZIP_CM_STORE ||
+        stream(name)(first) == 0)
+        return std::nullopt;
+    return Location{static_cast<uint64_t>(ftello(file_) - 1), info.size, info.crc};
+}
+
 std::vector<std::string> ZipReader::signatures() const {
     std::vector<std::string> all;
     for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
@@ -82,12 +150,16 @@ void saveZip(const Path& path, const std::vector<ZipEntry>& entries, const std::
     // libzip deletes an archive that has no entries, so an empty one is written by hand, as just its end record.
     if (entries.empty()) return saveFile(path, std::string("PK\5\6").append(18, '\0'));
     requireWritableFile(path);
+    std::deque<ArrayEntrySource> arrays;  // They must outlive the archive.
     std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr),
                                                            zip_discard);
     if (!archive) refuse("cannot write it.");
-    for (const auto& [name, bytes, file] : entries) {
-        zip_source_t* const source = file.empty() ? zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0)
-                                                  : zip_source_file(archive.get(), file.c_str(), 0, -1);
+
+    for (const auto& [name, bytes, file, values] : entries) {
+        zip_source_t* const source = values != nullptr ? zip_source_function(archive.get(), ArrayEntrySource::serve,
+                                                                             &arrays.emplace_back(bytes, *values))
+                                     : file.empty()    ? zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0)
+                                                       : zip_source_file(archive.get(), file.c_str(), 0, -1);
         const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
         if (index < 0) {
             zip_source_free(source);
@@ -98,7 +170,10 @@ void saveZip(const Path& path, const std::vector<ZipEntry>& entries, const std::
     }
     const bool isCommented =
         comment.empty() || zip_set_archive_comment(archive.get(), comment.data(), comment.size()) == 0;
-    if (!isCommented || zip_close(archive.get()) != 0) refuse("cannot write it: {}.", zip_strerror(archive.get()));
+    if (!isCommented || zip_close(archive.get()) != 0) {
+        for (const ArrayEntrySource& source : arrays) source.rethrowFailure();
+        refuse("cannot write it: {}.", zip_strerror(archive.get()));
+    }
     std::ignore = archive.release();  // Closing has freed it.
 }
 

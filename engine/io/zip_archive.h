@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdio>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "engine/io/disk.h"
+#include "engine/ops/array.h"
 
 struct zip;
 
@@ -22,6 +25,13 @@ public:
     /// Reads a whole entry. One of more than `limit` bytes is refused without being decompressed.
     std::string read(const std::string& name, size_t limit) const;
 
+    /// Where an entry's bytes lie in the archive's file.
+    struct Location {
+        uint64_t offset, size;
+        uint32_t crc;
+    };
+    /// Returns nothing for an entry that is compressed or empty.
+    std::optional<Location> locate(const std::string& name) const;
     /// Returns "NAME SIZE CRC" for each entry, without decompressing any.
     std::vector<std::string> signatures() const;
     std::string comment() const;
@@ -30,6 +40,7 @@ public:
 
 private:
     std::shared_ptr<zip> archive_;
+    std::FILE* file_ = nullptr;  // The archive owns it.
 };
 
 struct ZipEntry {
@@ -37,6 +48,8 @@ struct ZipEntry {
     std::string bytes;
     /// A file to copy in place of `bytes`, for an entry that is too large to hold in memory.
     Path file{};
+    /// If set, these values follow `bytes`. They are written a part at a time.
+    const Array::Values* values = nullptr;
 };
 
 inline constexpr size_t kMaxZipComment = 65'535;

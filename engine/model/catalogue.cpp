@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/model/layers/layer_lists.h"
+#include "engine/model/modules.h"
 #include "engine/model/primitives/primitive.h"
 #include "engine/model/tied_weights.h"
 #include "engine/support/error.h"
@@ -94,6 +95,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
 }
 
 const LayerSpec* findLayerSpec(const std::string& className) {
+    if (className == kModuleClass) return &moduleLayerSpec();
     if (className == "CuDNNLSTM") return findLayerSpec("LSTM");
     if (className == "CuDNNGRU") return findLayerSpec("GRU");
     if (className == "GroupQueryAttention") return findLayerSpec("GroupedQueryAttention");

@@ -74,6 +74,7 @@ const std::vector<LayerSpec>& layerCatalogue();
 
 /// Returns null for a class that Mantissa lacks. CuDNNLSTM and CuDNNGRU find LSTM and GRU, since project files as well
 /// as Keras files may use those names. GroupQueryAttention finds GroupedQueryAttention, as which Keras saves it.
+/// Module is found too, although it is not in the catalogue: only an import can make one.
 const LayerSpec* findLayerSpec(const std::string& className);
 /// As findLayerSpec(), but throws an InputError that suggests similar names.
 const LayerSpec& layerSpec(const std::string& className);

@@ -2,6 +2,7 @@
 
 // A model as a graph of layers and their calls, as in Keras's Functional API.
 
+#include <memory>
 #include <optional>
 #include <set>
 
@@ -34,6 +35,13 @@ struct Source {
 
 inline constexpr const char* kMainPort = "inputs";
 
+struct ModuleCode;
+
+/// A PyTorch module's operations, which all copies of a graph share. It compares by value. See modules.h.
+struct SharedCode : std::shared_ptr<const ModuleCode> {
+    bool operator==(const SharedCode& other) const;
+};
+
 /// One call of a layer.
 struct Node {
     std::string name;
@@ -42,6 +50,7 @@ struct Node {
     std::optional<bool> training{};  // Keras's training= argument: if set, it overrides the model's mode.
     /// The flags of the layer that this call sets for itself, such as "reverse". See kCallFlags.
     std::map<std::string, bool> flags{};
+    SharedCode code{};  // Null unless the layer is a Module.
 
     /// Returns the config of the node's layer, with this call's flags.
     Config configOf(const Layer& called) const;

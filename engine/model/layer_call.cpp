@@ -39,6 +39,7 @@ std::vector<MaskedTensor> LayerCall::runInner(const ClassConfig& inner, PortInpu
     const LayerSpec& spec = layerSpec(inner.className);
     return within("its " + spec.className, [&] {
         if (spec.ports.empty()) refuse("a layer without inputs cannot be wrapped.");
+        if (spec.lower == nullptr) refuse("a PyTorch module cannot be wrapped.");
         checkPorts(spec, ports);
         const Settings checked(spec.fields, inner.config, training());
         Context context = context_;

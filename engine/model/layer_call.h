@@ -114,6 +114,12 @@ public:
     Format intermediateFormat() const { return narrowsIntermediates() ? computeFormat() : accumulatorFormat(); }
     bool narrowsIntermediates() const { return context_.rules.casts.narrowsIntermediates; }
     const Formulas& formulas() const { return context_.rules.formulas; }
+    /// Whether autocast computes the activation in float32, even after a narrow product.
+    bool widensActivation(const std::string& name) const {
+        const AutocastRules* const autocast = context_.rules.casts.autocast;
+        return autocast != nullptr && !computeFormat().holds(variableFormat()) &&
+               autocast->float32Activations.contains(name);
+    }
     bool tiesShareGradient() const { return context_.rules.gradients.tiesShareGradient; }
     bool sumsDotProductsInDouble() const { return formulas().sumsDotProductsInDouble && !context_.policy.operands; }
     bool training() const { return context_.training; }

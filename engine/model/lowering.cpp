@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/model/aten/module_lowering.h"
 #include "engine/model/initializers.h"
 #include "engine/model/layer_call.h"
 #include "engine/model/layers/lora.h"
@@ -22,15 +23,19 @@ public:
           policies_(policies),
           options_(options),
           rules_(rulesOf(policies.framework)),
-          placeholderSize_(placeholderSize) {}
+          placeholderSize_(placeholderSize) {
+        options_.rows = fixedBatchSizeOf(graph).value_or(options.rows);
+    }
 
     LoweredModel run() && {
         model_.results.resize(graph_.nodes.size());
         if (runOrDiagnose("", [&] { indexNames(); })) {
             findIdCarriers();
+            declareModuleWeights();
             for (const size_t node : sortNodes()) runOrDiagnose(graph_.nodes[node].layer, [&] { lowerNode(node); });
             resolveTiedReads();
-            runOrDiagnose("", [&] { addOutputsAndCheckSize(); });
+            runOrDiagnose("", [&] { addOutputs(); });
+            if (modules_) modules_->resolvePolicies();
         }
         model_.program.origin = {};
         model_.scalesByDefault = scalesByDefault(policies_, model_.policies);
@@ -75,6 +80,18 @@ private:
             break;
         }
         return sorted;
+    }
+
+    void declareModuleWeights() {
+        if (!hasModules(graph_)) return;
+        modules_.emplace(graph_, policies_, options_, model_);
+        std::set<std::string_view> declared;
+        for (size_t node = 0; node < graph_.nodes.size(); ++node) {
+            const auto layer = layers_.find(graph_.nodes[node].layer);
+            if (layer != layers_.end() && layer->second->className == kModuleClass &&
+                declared.insert(layer->first).second)
+                runOrDiagnose(layer->first, [&] { modules_->declareWeights(*layer->second, node); });
+        }
     }
 
     /// Finds the weightless layers that ids pass through on their way to an embedding. In a narrow format they
@@ -150,10 +167,27 @@ private:
         return delayed.empty() || (delayed.contains(layerSpec(layer.className).className) && !loraScale(layer));
     }
 
+    /// Returns the policy that autocast amounts to for a layer that is not a PyTorch module.
+    Policy underAutocast(const Layer& layer, const Policy& policy, const std::vector<MaskedTensor>& inputs) {
+        const AutocastRules& autocast = *rules_.casts.autocast;
+        ClassConfig inner = innermost(layer);
+        const Value& activation = inner.config["activation"];
+        Format format = inferredFormat(inputs);
+        if (const auto rule = autocast.layers.find(inner.className); rule != autocast.layers.end()) {
+            format = formatUnder(rule->second, policy);
+        } else if (activation.is<std::string>() && autocast.float32Activations.contains(activation.as<std::string>())) {
+            format = formatUnder(Autocast::Float32, policy);
+        }
+        if (format == policy.compute) return policy;
+        if (format.holds(policy.variable)) model_.widenedByFramework.insert(layer.name);
+        return {.variable = policy.variable, .compute = format, .slots = policy.slots};
+    }
+
     /// Returns the layer's policy, with _infer resolved. A shared layer keeps what its first call inferred.
     Policy resolvePolicy(const Layer& layer, const Node& node, const std::vector<MaskedTensor>& inputs) {
         Policy policy = policies_.of(layer.name);
         if (policy.infers) policy = {inferredFormat(inputs), inferredFormat(inputs)};
+        if (rules_.casts.autocast != nullptr && isAutocast(policy)) policy = underAutocast(layer, policy, inputs);
         if (keepsIdsExact(node, inputs) && !policy.compute.holds(kFloat32)) policy = {};
         if (policy.operands == OperandFormat::Float8 && !hasFloat8(layer)) policy.operands.reset();
         return model_.policies.try_emplace(layer.name, policy).first->second;
@@ -175,10 +209,24 @@ private:
         }
     }
 
+    void lowerModule(size_t index) {
+        const Node& node = graph_.nodes[index];
+        std::vector<ModuleLowering::Input> inputs;
+        for (const Source& source : node.sources()) {
+            const std::optional<MaskedTensor> input = resolveSource(source);
+            if (!input) return;
+            inputs.emplace_back(*input, &graph_.nodes[nodes_.at(source.node)]);
+        }
+        model_.results[index] = modules_->lower(node, inputs);
+    }
+
     void lowerNode(size_t index) {
         const Node& node = graph_.nodes[index];
         if (!layers_.contains(node.layer)) refuse("it is called, but is not in the model.");
         const Layer& layer = *layers_[node.layer];
+        model_.program.origin = {index, Pass::Forward};
+        if (layer.className == kModuleClass) return lowerModule(index);
+        if (node.code) refuse("only a Module has code.");
         const LayerSpec& spec = layerSpec(layer.className);
         for (const auto& entry : node.flags) {
             if (std::ranges::count(kCallFlags, entry.first) == 0) refuse("a call cannot set '{}'.", entry.first);
@@ -206,7 +254,7 @@ private:
                 if (!input) return;
                 if (input->shape.empty() && !spec.has(LayerTrait::KerasOperationOnly))
                     refuse("'{}' is a scalar, which only a primitive can take. Turn on keepdims.", source.node);
-                context.ports[port].push_back(*input);
+                context.ports[port].push_back({denseTensorOf(model_.program, *input), input->mask, input->shape});
             }
         }
         if (layer.className != kInputClass) {
@@ -218,7 +266,6 @@ private:
         } else if (!layer.inputDtype.empty()) {
             refuse("an input has no input_dtype. Set its dtype instead.");
         }
-        model_.program.origin = {index, Pass::Forward};
         const size_t earlierPenalties = model_.penalties.size();
         model_.results[index] = LayerCall(model_, settings, std::move(context)).run(spec);
         // A regularizer that Mantissa lacks does not stop inference.
@@ -235,7 +282,7 @@ private:
         }
     }
 
-    void addOutputsAndCheckSize() {
+    void addOutputs() {
         if (graph_.outputs.empty()) refuse("the model has no outputs.");
         std::set<std::string> names;
         for (const Output& output : graph_.outputs) {
@@ -243,20 +290,20 @@ private:
             const auto result =
                 within(fmt::format("output '{}'", output.name), [&] { return resolveSource(output.source); });
             if (!result) continue;
-            if (result->shape.empty() || result->shape[0] != options_.rows)
+            TensorId tensor = result->tensor;
+            if (const size_t node = nodes_.at(output.source.node); graph_.nodes[node].code) {
+                model_.program.origin = {node, Pass::Forward};
+                tensor = modules_->asOutput({*result, &graph_.nodes[node]});
+            }
+            if (const Shape shape = model_.program.shape(tensor); shape.empty() || shape[0] != options_.rows)
                 refuse("output '{}' does not have the batch for its first axis. Transpose it back.", output.name);
-            model_.outputs.push_back({output.name, result->tensor});
-        }
-        int64_t parameters = 0;
-        for (const Variable* variable : variablesAndScalingState(model_)) parameters += variable->type.size();
-        if (parameters > kMaxParameters) {
-            refuse("the model has {} parameters; the limit is {}.", parameters, kMaxParameters);
+            model_.outputs.push_back({output.name, tensor});
         }
     }
 
     const Graph& graph_;
     const Policies& policies_;
-    const LoweringOptions& options_;
+    LoweringOptions options_;
     const FrameworkRules& rules_;
     int64_t placeholderSize_;
     std::set<std::string> idCarriers_;  // Layers.
@@ -266,6 +313,7 @@ private:
     std::map<std::string, std::map<std::string, size_t>> variables_;  // By layer.
     std::vector<TiedRead> tiedReads_;
     LoweredModel model_;
+    std::optional<ModuleLowering> modules_;
 };
 
 /// Diagnoses a variable whose shape differs between two lowerings of one graph at different dynamic sizes.
@@ -405,6 +453,8 @@ Weights initialWeights(const std::vector<Variable>& variables, const Weights& gi
         within(fmt::format("the weight '{}'", variable.name), [&] {
             const auto found = given.find(variable.name);
             if (found == given.end()) {
+                if (variable.initializer.isNull())
+                    refuse("it is not among the weights, and an exported PyTorch model does not say how to draw it.");
                 const RandomKey key = RandomKey(seed).with("weights").with(variable.name);
                 Array& drawn = weights[variable.name] = initialValues(
                     variable.initializer, variable.fanShape.empty() ? variable.type.shape : variable.fanShape, key);

@@ -2,6 +2,7 @@
 
 // Lowering turns a Graph and its policies into a Program for the forward pass, with every shape and cast explicit.
 
+#include <set>
 #include "engine/model/graph.h"
 #include "engine/numerics/policy.h"
 #include "engine/ops/array.h"
@@ -9,8 +10,6 @@
 #include "engine/ops/program.h"
 
 namespace mantissa {
-
-inline constexpr int64_t kMaxParameters = int64_t{1} << 29;
 
 /// One weight tensor of a lowered model, trainable or not.
 struct Variable {
@@ -56,6 +55,10 @@ struct MaskedTensor {
     TensorId mask = kNoTensor;
     /// The tensor's shape, with kDynamicSize for each dynamic size (one that the data decides).
     Shape shape{};
+    /// If not empty, axis i is axis order[i] of the tensor. Only a PyTorch module's result is stored in another order.
+    std::vector<size_t> order{};
+    /// False for a module's result that is only a view of its input, or a mask. Probes do not compare it with float32.
+    bool isComputed = true;
 };
 
 /// A state that a stateful layer keeps from one batch to the next. `next` is its value after the step.
@@ -101,6 +104,12 @@ struct Diagnostic {
     std::string describe() const;
 };
 
+/// What a model's own loss compares, with the batch as the first axis of each.
+struct OwnLossOperands {
+    TensorId predictions, targets;
+    TensorId mask;  // Of the targets that count, or kNoTensor.
+};
+
 /// A model's forward pass under given policies.
 struct LoweredModel {
     Program program;
@@ -120,6 +129,9 @@ struct LoweredModel {
     InputShapes dynamicInputs;
     /// Each layer's policy, with _infer resolved. Input layers have none.
     LayerPolicies policies;
+    /// The layers that have float32 there because autocast leaves all their operations in it.
+    std::set<std::string> widenedByFramework;
+    std::optional<OwnLossOperands> ownLoss;
     /// Whether the loss scale mode `auto` is dynamic under these policies.
     bool scalesByDefault = false;
     /// Each node's outputs. Empty for a node that could not be lowered.

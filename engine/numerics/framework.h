@@ -9,9 +9,10 @@ enum class Framework {
     /// No framework's: float32 inside every operation, and a skipped step changes nothing.
     Ideal,
     Keras,
+    PyTorch,
 };
 
-inline constexpr Names<Framework, 2> kFrameworks{"framework",
-                                                 {{{Framework::Keras, "keras"}, {Framework::Ideal, "ideal"}}}};
+inline constexpr Names<Framework, 3> kFrameworks{
+    "framework", {{{Framework::Keras, "keras"}, {Framework::PyTorch, "pytorch"}, {Framework::Ideal, "ideal"}}}};
 
 }  // namespace mantissa

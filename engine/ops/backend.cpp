@@ -1,4 +1,6 @@
 #include "engine/ops/backend.h"
+#include "engine/ops/array.h"
+#include "engine/ops/open_file.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -33,47 +35,40 @@ size_t nextStagger(size_t bytes) {
     return bytes < kMinBytes ? 0 : count++ % kOffsets * kOffsetBytes;
 }
 
-/// A buffer of pages straight from the kernel, which are aligned, zeroed on first touch, and returned when freed.
+/// Returns pages straight from the kernel, which are aligned, zeroed on first touch, and returned when freed.
+std::shared_ptr<std::byte> allocatePages(size_t bytes) {
+    const size_t stagger = nextStagger(bytes), size = stagger + std::max<size_t>(bytes, 1);
+    // Linux overcommits memory, and would kill the process later rather than fail here.
+    if (size > availableOnHost()) throw std::bad_alloc();
+    void* const pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) throw std::bad_alloc();
+    bytesHeld += size;
+#ifdef MADV_HUGEPAGE
+    madvise(pages, size, MADV_HUGEPAGE);  // Products stride through more pages than the TLB holds.
+#endif
+    return {static_cast<std::byte*>(pages) + stagger, [pages, size](std::byte*) {
+                munmap(pages, size);
+                bytesHeld -= size;
+            }};
+}
+
 class HostBuffer final : public Buffer {
 public:
-    explicit HostBuffer(size_t bytes) : stagger_(nextStagger(bytes)), size_(stagger_ + std::max<size_t>(bytes, 1)) {
-        // Linux overcommits memory, and would kill the process later rather than fail here.
-        const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-        if (bytesHeld + size_ > physical) throw std::bad_alloc();
-        pages_ = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (pages_ == MAP_FAILED) throw std::bad_alloc();
-        bytesHeld += size_;
-#ifdef MADV_HUGEPAGE
-        madvise(pages_, size_, MADV_HUGEPAGE);  // Products stride through more pages than the TLB holds.
-#endif
-    }
-    HostBuffer(const HostBuffer&) = delete;
-    HostBuffer& operator=(const HostBuffer&) = delete;
-    ~HostBuffer() override {
-        munmap(pages_, size_);
-        bytesHeld -= size_;
-    }
+    explicit HostBuffer(std::shared_ptr<std::byte> start) : start_(std::move(start)) {}
 
-    std::byte* address() override { return start(); }
-
+    std::byte* address() override { return start_.get(); }
     void write(size_t offset, std::span<const std::byte> bytes) override {
         std::copy_n(bytes.data(), bytes.size(), address() + offset);
     }
-
     void read(size_t offset, std::span<std::byte> bytes) const override {
-        std::copy_n(start() + offset, bytes.size(), bytes.data());
+        std::copy_n(start_.get() + offset, bytes.size(), bytes.data());
     }
-
     std::shared_ptr<const Readable> snapshot(size_t bytes) const override {
-        return std::make_shared<HostSnapshot>(std::span(start(), bytes));
+        return std::make_shared<HostSnapshot>(std::span(start_.get(), bytes));
     }
 
 private:
-    std::byte* start() const { return static_cast<std::byte*>(pages_) + stagger_; }
-
-    size_t stagger_;
-    size_t size_;
-    void* pages_ = nullptr;
+    std::shared_ptr<std::byte> start_;
 };
 
 }  // namespace
@@ -118,7 +113,18 @@ TensorType Backend::stored(TensorType type) const {
 }
 
 std::unique_ptr<Buffer> allocateOnHost(size_t bytes) {
-    return std::make_unique<HostBuffer>(bytes);
+    return std::make_unique<HostBuffer>(allocatePages(bytes));
+}
+
+std::unique_ptr<Buffer> mapOnHost(const FileElements& elements) {
+    if (elements.offset % kBufferAlignment != 0) return nullptr;
+    if (elements.verify) elements.verify();
+    return std::make_unique<HostBuffer>(elements.file->map(elements.offset, elements.bytes()));
+}
+
+size_t availableOnHost() {
+    const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    return physical - std::min<size_t>(physical, bytesHeld);
 }
 
 }  // namespace mantissa

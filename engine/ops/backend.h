@@ -15,6 +15,7 @@
 namespace mantissa {
 
 struct Operation;
+struct FileElements;
 
 /// Bytes that the host can read: a buffer, or a snapshot of one.
 class Readable {
@@ -78,6 +79,8 @@ public:
     virtual Storage storageFor(Format format) const = 0;
     /// Returns a zeroed buffer. Throws std::bad_alloc, or an error that gives the size.
     virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
+    /// Returns a buffer that is the file's own pages, or null if the back end cannot compute on those.
+    virtual std::unique_ptr<Buffer> map(const FileElements& /*elements*/) { return nullptr; }
     virtual Executable compile(const std::vector<TensorType>& tensors, std::span<const Operation> operations) = 0;
 
     /// Names the back end's optional ways of running operations, such as calls to a library. The narrowest are first.
@@ -99,5 +102,9 @@ constexpr Storage emulatedStorage(Format format) {
 
 /// Returns a Buffer in ordinary memory, for the back ends that run on the host.
 std::unique_ptr<Buffer> allocateOnHost(size_t bytes);
+/// Backend::map() for those back ends.
+std::unique_ptr<Buffer> mapOnHost(const FileElements& elements);
+/// Returns how many more bytes allocateOnHost() would give.
+size_t availableOnHost();
 
 }  // namespace mantissa

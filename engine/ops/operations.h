@@ -154,13 +154,15 @@ struct BatchNormGrad {
     TensorId mask = kNoTensor;
 };
 
-/// Softmax along the last axis.
+/// Softmax along the last axis, or its logarithm.
 struct Softmax {
     TensorId x, y;
+    bool isLog = false;
 };
 
 struct SoftmaxGrad {
     TensorId y, dy, dx;
+    bool isLog = false;
 };
 
 /// Dropout's noise_shape: says which elements of a row share one random draw. With a rank of 0, each has its own.

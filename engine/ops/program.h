@@ -29,6 +29,8 @@ struct TensorLabel {
     const char* phrase = nullptr;  // Such as "its sum of squares".
     /// Whether probes count it among the layer's values. Scores that a mask has made huge on purpose do not count.
     bool isMeasured = true;
+    /// Whether it may be infinite on purpose, as an additive attention mask is, and so is never the cause of a skip.
+    bool isMask = false;
 };
 
 /// The intermediate representation: tensors and an ordered list of operations on them. In the forward and backward

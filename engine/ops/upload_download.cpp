@@ -48,7 +48,14 @@ std::vector<Stored> readAll(const TensorType& type, const Readable& buffer, size
 
 void upload(const Array& array, const TensorType& type, Buffer& buffer, size_t offset) {
     if (array.size() != type.size()) throw std::logic_error("an array does not fit its tensor");
-    std::visit([&](const auto& values) { uploadValues(values, type, buffer, offset); }, array.values);
+    forEachPart(array.values, [&](const Array::Values& part) {
+        visitValues(
+            [&](const auto& values) {
+                uploadValues(values, type, buffer, offset);
+                offset += values.size() * bytesPerElement(type.storage);
+            },
+            part);
+    });
 }
 
 Array download(const TensorType& type, const Readable& buffer, size_t offset) {

@@ -102,7 +102,9 @@ private:
             const bool widens = variables_.contains(op.x) && wanted.format.holds(program_.format(dy));
             return contribute(op.x, widens ? dy : program_.cast(dy, wanted.format, wanted.roundingSpec));
         }
-        if (const auto gradient = rules_.slopeFromOutput ? gradientFromOutput(op, formulaOperand(dy)) : std::nullopt)
+        const Expr given = rules_.followsAten ? formulaOperand(dy).computedIn({{}, accumulatorFor(program_.format(dy))})
+                                              : formulaOperand(dy);
+        if (const auto gradient = rules_.slopeFromOutput ? gradientFromOutput(op, given) : std::nullopt)
             return contributeSummed(op.x, *gradient);
         // ReLU's gradient can be computed from its output, which lets its input be fused away.
         const TensorId x = op.function.kind == Function::Relu ? op.y : op.x;
@@ -183,7 +185,9 @@ private:
                                     op.mask});
     }
 
-    void derive(const Softmax& op, TensorId dy) { program_.emit(SoftmaxGrad{op.y, dy, addContribution(op.x)}); }
+    void derive(const Softmax& op, TensorId dy) {
+        program_.emit(SoftmaxGrad{op.y, dy, addContribution(op.x), op.isLog});
+    }
 
     void derive(Dropout op, TensorId dy) {
         op.y = addContribution(std::exchange(op.x, dy));
@@ -248,7 +252,8 @@ private:
     void derive(const Gather& op, TensorId dy) {
         if (!requiresGrad(op.table)) return;
         ScatterAdd back{op.ids, dy, addContribution(op.table)};
-        if (const Format format = program_.format(back.table); rules_.roundsEachStep && !format.holds(kFloat32))
+        if (const Format format = program_.format(back.table);
+            rules_.roundsEachStep && !rules_.followsAten && !format.holds(kFloat32))
             back.sumFormat = format;
         program_.emit(back);
     }

@@ -78,7 +78,7 @@ bool LossFunction::takesMargins() const {
 }
 
 bool LossFunction::canBeFused() const {
-    return lossTraits(kind).fused && reduction == Reduction::Mean;
+    return lossTraits(kind).fused && reduction == Reduction::Mean && !isModelsOwn;
 }
 
 FusedLoss LossFunction::fused() const {

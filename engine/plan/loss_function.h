@@ -70,6 +70,9 @@ struct LossFunction {
     Reduction reduction = Reduction::Mean;
     /// The loss's own dtype, for a framework whose losses have one.
     Format format = kFloat32;
+    /// Whether the output is the loss itself, which the model computes from its inputs. The kind then says only what
+    /// that loss compares, for the metrics.
+    bool isModelsOwn = false;
 
     LossTarget target() const;
     bool isSparse() const { return target() == LossTarget::ClassIndex; }

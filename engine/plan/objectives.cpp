@@ -30,7 +30,8 @@ TensorId logitsOf(Program& program, TensorId output, const LossFunction& loss) {
         const Instruction* const producer = producerOf(program, tensor);
         if (producer == nullptr) return kNoTensor;
         if (const auto* softmax = std::get_if<Softmax>(&producer->operation)) {
-            const bool fits = loss.isCategorical() && program.shape(softmax->x).back() == shape.back();
+            const bool fits =
+                !softmax->isLog && loss.isCategorical() && program.shape(softmax->x).back() == shape.back();
             return fits ? program.view(softmax->x, shape) : kNoTensor;
         }
         const auto* map = std::get_if<Map>(&producer->operation);
@@ -84,6 +85,27 @@ public:
             addGradientTo(op);
         } else {
             compose(operands, format);
+        }
+        program_.origin.pass = Pass::Backward;
+        program_.emit(op);
+        plan_.scores.push_back(op.score);
+        return seed_;
+    }
+
+    /// For an output that is the loss itself, once for each row. Only validation pays for the metrics.
+    std::optional<GradientSeed> addOwn(TensorId output, const std::optional<OwnLossOperands>& compared) && {
+        const Expr rows(program_, output), value = slice(rows.view({elementCount(rows.shape())}), 0, 0, 1).widened();
+        plan_.composedLosses[plan_.scores.size()] = value.id();
+        Loss op{
+            {}, 1, plan_.scalars, value.view({1, 1}).id(), value.view({1, 1}).id(), program_.add(Loss::scoreType())};
+        if (differentiates_) {
+            const TensorId weighted = (value * objective_.weight).id();
+            program_.origin.pass = Pass::Backward;
+            program_.emit(Slice{0, offsetof(StepScalars, lossScale) / sizeof(double), plan_.scalars, seedAt(weighted)});
+        } else if (compared && (compared->mask != kNoTensor) == loss_.isSparse()) {
+            std::tie(op.function, op.x, op.target, op.mask) =
+                std::tuple(loss_.fused(), compared->predictions, compared->targets, compared->mask);
+            plan_.ownTargets.push_back({objective_.output, op.target});
         }
         program_.origin.pass = Pass::Backward;
         program_.emit(op);
@@ -284,8 +306,9 @@ std::vector<GradientSeed> addObjectives(Plan& plan, const Task& task, const Plan
                                               task.graph.nodes.begin());
         plan.program.origin = {node, Pass::Forward};
         const std::optional<GradientSeed> seed = within(fmt::format("output '{}'", output->name), [&] {
-            return ObjectiveBuilder(plan, task, key, objective, differentiates)
-                .add(output->tensor, model.results[node][source.output].mask);
+            ObjectiveBuilder builder(plan, task, key, objective, differentiates);
+            if (objective.loss.isModelsOwn) return std::move(builder).addOwn(output->tensor, model.ownLoss);
+            return std::move(builder).add(output->tensor, model.results[node][source.output].mask);
         });
         if (seed) seeds.push_back(*seed);
     }

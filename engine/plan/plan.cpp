@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/model/modules.h"
 #include "engine/ops/instruction.h"
 #include "engine/plan/autodiff.h"
 #include "engine/plan/custom_rounding.h"
@@ -30,12 +31,18 @@ public:
           program_(plan_.program = std::move(model_.program)) {}
 
     Plan run(const Backend& backend) && {
+        if (const auto fixed = fixedBatchSizeOf(task_.graph); fixed && *fixed != key_.rows)
+            refuse(
+                "the model was exported for batches of {} only, but this one has {}. Use that batch size on each "
+                "replica, or export it with dynamic_shapes.",
+                counted(*fixed, "row"), key_.rows);
         plan_.inputs = model_.inputs;
         plan_.scalars = program_.scalars();
         plan_.foundInfCopy = program_.add(TensorType::hostScalars(1));
         for (const Variable& variable : model_.variables)
             plan_.state.push_back(
                 {variable.name, variable.tensor, model_.policies.at(variable.layer).storageRounding()});
+        castMappedVariables();
         if (!watches() && !samples()) foldPaddingIntoConvs(program_, task_.graph, model_.policies);
         decomposeWith(rules_.decompose);
         if (key_.mode == Mode::Infer || key_.mode == Mode::InferAsInTraining) {
@@ -95,6 +102,28 @@ private:
     bool watches() const { return key_.mode == Mode::Watch || key_.mode == Mode::WatchValidation; }
     bool samples() const { return isProbe(key_.mode) || isBaseline(key_.mode); }
 
+    /// Makes a variable that stays in its file's format a temporary, which is cast just before it is first read.
+    void castMappedVariables() {
+        std::map<TensorId, TensorId> sources;
+        for (StateTensor& state : plan_.state) {
+            const auto mapped = task_.mappedFormats.find(state.name);
+            if (mapped == task_.mappedFormats.end() || mapped->second == program_.format(state.tensor)) continue;
+            const TensorId stored = program_.add({program_.shape(state.tensor), mapped->second});
+            sources[std::exchange(state.tensor, stored)] = stored;
+        }
+        if (sources.empty()) return;
+        for (Instruction& instruction : std::exchange(program_.instructions, {})) {
+            program_.origin = instruction.origin;
+            for (const TensorId read : readsOf(instruction.operation)) {
+                if (const auto source = sources.extract(program_.owner(read)))
+                    program_.emit(Map{{}, source.mapped(), source.key()});
+            }
+            program_.emit(std::move(instruction.operation));
+        }
+        for (const auto& [variable, stored] : sources)
+            program_.emit(Map{{}, stored, variable});  // An output may view one.
+    }
+
     /// Replaces each forward operation with the steps in which the framework computes it.
     void decomposeWith(decltype(FrameworkRules::decompose) decompose) {
         if (decompose == nullptr) return;
@@ -151,6 +180,9 @@ private:
         for (const Objective& objective : task_.objectives) {
             const auto output = std::ranges::find(model_.outputs, objective.output, &NamedTensor::name);
             if (validates()) addPrediction(output - model_.outputs.begin());
+            if (model_.ownLoss && std::ranges::count(plan_.ownTargets, objective.output, &NamedTensor::name) > 0)
+                std::tie(plan_.predictions.back(), plan_.predictionMasks.back()) =
+                    std::pair(model_.ownLoss->predictions, model_.ownLoss->mask);
         }
         for (size_t i = 0; i < model_.outputs.size() && validates() && task_.objectives.empty(); ++i) addPrediction(i);
         for (const RegularizationTerm& penalised : model_.penalties) addPenalty(penalised);
@@ -214,7 +246,8 @@ private:
         tensors.insert(tensors.end(), plan_.maxima.begin(), plan_.maxima.end());
         for (const MaskedLoss& loss : plan_.maskedLosses) tensors.insert(tensors.end(), {loss.mask, loss.scalars});
         for (const SharedSum& shared : plan_.sharedSums) tensors.insert(tensors.end(), {shared.own, shared.others});
-        for (const auto* group : {&plan_.inputs, &plan_.targets, &plan_.sampleWeights, &plan_.outputs}) {
+        for (const auto* group :
+             {&plan_.inputs, &plan_.targets, &plan_.sampleWeights, &plan_.outputs, &plan_.ownTargets}) {
             for (const NamedTensor& named : *group) tensors.push_back(named.tensor);
         }
         for (const AugmentationDraws& drawn : plan_.draws) tensors.push_back(drawn.tensor);
@@ -307,7 +340,8 @@ Plan makePlan(const Task& task, const PlanKey& key, const Backend& backend) {
 }
 
 void requireTrainable(const Task& task) {
-    const PlanKey key{{}, 1, Mode::Train};
+    const int64_t rows = fixedBatchSizeOf(task.graph).value_or(1);
+    const PlanKey key{{}, rows, Mode::Train};
     Planner(task, key).requireTrainable();
 }
 

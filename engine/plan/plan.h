@@ -175,6 +175,8 @@ struct Plan {
     std::vector<TensorId> predictions;
     /// The mask of each of those, or kNoTensor.
     std::vector<TensorId> predictionMasks;
+    /// In validation, the targets that a model's own loss has made from its inputs, by output name.
+    std::vector<NamedTensor> ownTargets;
     /// The host scalar that receives the result of the step's CheckFinite. It lies at the start of the arena with the
     /// scores, the penalties and the tallies, so that one read of summaryBytes() fetches them all.
     TensorId foundInfCopy = kNoTensor;

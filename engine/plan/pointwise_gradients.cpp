@@ -16,12 +16,12 @@ Expr savedTensor(TensorId id, const Expr& dy) {
     return saved.isReal() ? saved.computedIn(dy.resultType({})) : saved;
 }
 
-Expr unaryGradient(PointwiseFunction function, const Expr& x, const Expr& y, const Expr& dy) {
+Expr unaryGradient(PointwiseFunction function, const Expr& x, const Expr& y, const Expr& dy, bool followsAten) {
     switch (function) {
         case Negate: return -dy;
         case Abs: return dy * apply(Sign, x);
-        case Sqrt: return dy * (0.5 / y);
-        case Rsqrt: return dy * (-0.5 * (y / x));
+        case Sqrt: return followsAten ? dy / (2 * y) : dy * (0.5 / y);
+        case Rsqrt: return followsAten ? -0.5 * dy * (y * y * y) : dy * (-0.5 * (y / x));
         case Log: return dy / x;
         case Log1p: return dy / (x + 1);
         case Expm1: return dy * (y + 1);
@@ -52,7 +52,7 @@ bool isDifferentiable(PointwiseFunction function, size_t operand) {
 
 Expr pointwiseGradient(const Pointwise& op, size_t operand, const Expr& dy, const GradientRules& rules) {
     const Expr a = savedTensor(op.operands[0], dy), y = savedTensor(op.y, dy);
-    if (operandCount(op.function) == 1) return unaryGradient(op.function, a, y, dy);
+    if (operandCount(op.function) == 1) return unaryGradient(op.function, a, y, dy, rules.followsAten);
     const Expr b = savedTensor(op.operands[1], dy);
     const bool isFirst = operand == 0;
     switch (op.function) {
@@ -62,7 +62,7 @@ Expr pointwiseGradient(const Pointwise& op, size_t operand, const Expr& dy, cons
         case Divide:
             if (isFirst) return dy / b;
             // JAX's form leaves the format's range far sooner than the quotient does.
-            return rules.roundsEachStep ? -(dy * (1 / (b * b)) * a) : -(dy * (a / b / b));
+            return rules.roundsEachStep && !rules.followsAten ? -(dy * (1 / (b * b)) * a) : -(dy * (a / b / b));
         case Power:
             if (isFirst) return dy * where(apply(Equal, b, 0), 0, b * apply(Power, a, b - 1));
             return dy * (apply(Log, where(apply(Equal, a, 0), 1, a)) * y);

@@ -64,7 +64,7 @@ std::vector<Probe> addProbes(Program& program, const TensorAttribution& attribut
             const TensorId peak = peakOf(program, unrounded);
             probes.push_back({program.owner(id), peak, unrounded == id ? peak : peakOf(program, id), instruction.origin,
                               reads, isOneOf<Rnn, RnnGrad>(instruction.operation),
-                              attribution.of(id, instruction.origin)});
+                              attribution.of(id, instruction.origin), program.labelOf(id).isMask});
         });
     return probes;
 }
@@ -120,9 +120,10 @@ std::vector<TensorSample> chooseSamples(const Program& program, const Graph& gra
     for (size_t node = 0; node < graph.nodes.size(); ++node) {
         const std::string& layer = graph.nodes[node].layer;
         for (const MaskedTensor& result : model.results[node]) {
-            if (!model.policies.contains(layer) || !program.type(result.tensor).isReal()) continue;
+            if (!model.policies.contains(layer) || !program.type(result.tensor).isReal() || !result.isComputed)
+                continue;
             const Shape shape = program.shape(result.tensor);
-            samples.push_back({layer, false, program.owner(result.tensor), shape.size() > 1 ? shape.back() : 1});
+            samples.push_back({layer, false, program.owner(result.tensor), shape.size() > 1 ? shape.back() : 1, node});
             if (!trainableLayers.contains(layer)) addGradientOf(layer, result.tensor);
         }
     }

@@ -17,6 +17,7 @@ struct Probe {
     /// measured.
     bool isRecurrent;
     Role role;
+    bool isMask;  // See TensorLabel.
 };
 
 /// Makes every operation write a wide value, which is measured and then rounded. Returns the probes in program order.
@@ -44,7 +45,8 @@ struct TensorSample {
     std::string layer;
     bool isGradient;
     TensorId source;
-    int64_t width = 1;  // For an output, the size of its last axis.
+    int64_t width = 1;      // For an output, the size of its last axis.
+    size_t node = kNoNode;  // For an output, the node that gives it.
     TensorId sampled = kNoTensor;
     int64_t stride = 1;
     TensorId sumOfSquares = kNoTensor;  // For a gradient, the sum over the whole tensor.

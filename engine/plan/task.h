@@ -46,6 +46,8 @@ struct Task {
     /// Whether another replica updates the variables, so that this one has no slots.
     bool updatesElsewhere = false;
     OptimizerExclusions exclusions{};
+    /// The format of each variable that inference reads in place from its file. The plan casts it where it is used.
+    std::map<std::string, Format> mappedFormats{};
 };
 
 }  // namespace mantissa

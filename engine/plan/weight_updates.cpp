@@ -15,6 +15,12 @@ bool stopsAtInfiniteSlot(const OptimizerRule& rule) {
     return rule.kind == Adagrad || rule.kind == Adadelta || rule.kind == RmsProp;
 }
 
+/// Whether the weight decay is an L2 penalty, which is added to the gradient, and not decoupled from it.
+bool decaysThroughGradient(const OptimizerRule& rule) {
+    return rule.followsTorch && rule.weightDecay != 0 &&
+           (rule.kind == OptimizerKind::Sgd || rule.kind == OptimizerKind::Adam);
+}
+
 class CommitBuilder {
 public:
     CommitBuilder(Plan& plan, const Task& task, const PlanKey& key, const LoweredModel& model)
@@ -211,7 +217,7 @@ private:
 
     /// Whether the gradient is unscaled and clipped by operations of its own, and not inside the Update.
     bool preparesGradient(const Trainable& trainable) const {
-        return trainable.rule.isComposed() ||
+        return trainable.rule.isComposed() || decaysThroughGradient(trainable.rule) ||
                (roundsSteps(*trainable.variable) && (sumsGradients() || trainable.rule.clipsByNorm()));
     }
 
@@ -249,6 +255,10 @@ private:
         gradients = clipGradients(task_.optimizer, std::move(gradients), rules_.normsOverflow);
         for (size_t i = 0; i < trainables.size(); ++i) {
             Update op = updateOf(trainables[i]);
+            if (decaysThroughGradient(op.rule)) {
+                const Expr weights = Expr(program_, op.variable).computedIn(wideLike(*trainables[i].variable));
+                gradients[i] = gradients[i] + std::exchange(op.rule.weightDecay, 0) * weights;
+            }
             // The mean of one accumulated batch is taken as it is.
             std::tie(op.gradient, op.accumulated) = std::pair(gradients[i].id(), true);
             std::tie(op.rule.batchesPerUpdate, op.rule.clipping) = std::pair(1, Clipping::None);

@@ -16,6 +16,7 @@ inline std::string describeFramework(Framework framework) {
 inline std::string describeScope(Framework framework) {
     switch (framework) {
         case Framework::Keras: return "in Keras";
+        case Framework::PyTorch: return "in PyTorch";
         case Framework::Ideal: break;
     }
     return "under the framework ideal, which speaks for neither Keras nor PyTorch";

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <stdexcept>
 
+#include "engine/model/modules.h"
 #include "engine/numerics/policy.h"
 
 namespace mantissa {
@@ -86,6 +87,7 @@ const LossSpec& lossSpec(LossKind kind) {
 }
 
 LossFunction lossFunction(const ClassConfig& loss) {
+    if (loss.className == kModelLossClass) return {.isModelsOwn = true};
     const LossSpec& spec = findClass(lossClasses(), "loss", loss.className);
     const Settings settings(spec.fields, loss.config);
     const auto has = [&](const char* key) {
@@ -105,6 +107,21 @@ LossFunction lossFunction(const ClassConfig& loss) {
     if (has("dtype") && !settings.choice("dtype").empty())
         function.format = within("dtype", [&] { return Policy::parse(settings.choice("dtype")).compute; });
     return function;
+}
+
+LossFunction ownLossOf(const Graph& graph) {
+    using enum LossKind;
+    static const std::map<std::string, LossKind> kinds{{"cross_entropy_loss", SparseCategoricalCrossentropy},
+                                                       {"nll_loss", SparseCategoricalCrossentropy},
+                                                       {"binary_cross_entropy", BinaryCrossentropy},
+                                                       {"binary_cross_entropy_with_logits", BinaryCrossentropy},
+                                                       {"l1_loss", MeanAbsoluteError},
+                                                       {"smooth_l1_loss", Huber},
+                                                       {"huber_loss", Huber}};
+    const std::string name = lastLossOperationOf(graph);
+    LossFunction loss{.kind = kinds.contains(name) ? kinds.at(name) : MeanSquaredError, .isModelsOwn = true};
+    loss.fromLogits = loss.isClassification() && name != "binary_cross_entropy";
+    return loss;
 }
 
 }  // namespace mantissa

@@ -24,4 +24,10 @@ const LossSpec& lossSpec(LossKind kind);
 /// Throws InputError.
 LossFunction lossFunction(const ClassConfig& loss);
 
+/// The class of the loss on an output that is itself the loss.
+inline constexpr const char* kModelLossClass = "ModelLoss";
+struct Graph;
+/// Returns that loss, with the kind of the last loss function in the model's code.
+LossFunction ownLossOf(const Graph& graph);
+
 }  // namespace mantissa

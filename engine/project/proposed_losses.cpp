@@ -1,9 +1,36 @@
 #include "engine/project/proposed_losses.h"
 
+#include <ranges>
 #include "engine/model/catalogue.h"
+#include "engine/model/modules.h"
 
 namespace mantissa {
 namespace {
+
+/// Returns what a PyTorch module's result amounts to, behind any views and casts.
+Value finalOperation(const Graph& graph, Source source) {
+    static const std::set<std::string> passes{"view", "permute", "slice", "expand", "to", "dropout"},
+        logits{"linear", "addmm", "matmul", "log_softmax"};
+    for (size_t steps = 0; steps < graph.nodes.size(); ++steps) {
+        const Node* const node = graph.findNode(source.node);
+        if (node == nullptr || !node->code || source.output >= node->code->outputs.size()) break;
+        Value wanted = node->code->outputs[source.output];
+        for (const ModuleOperation& operation : node->code->operations | std::views::reverse) {
+            if (operation.results.empty() || Value(operation.results.front()) != wanted) continue;
+            if (!passes.contains(operation.name)) return logits.contains(operation.name) ? "linear" : operation.name;
+            wanted = Config(operation.arguments)[operation.name == "dropout" ? "input" : "self"];
+        }
+        const auto input =
+            std::ranges::find_if(node->code->inputs, [&](const std::string& name) { return Value(name) == wanted; });
+        if (const auto index = static_cast<size_t>(input - node->code->inputs.begin());
+            index < node->sources().size()) {
+            source = node->sources()[index];
+        } else {
+            break;
+        }
+    }
+    return {};
+}
 
 /// Returns the last activation on the way to a node, behind any layers that only cast or reshape.
 Value finalActivation(const Graph& graph, const Node* node) {
@@ -23,7 +50,10 @@ Value finalActivation(const Graph& graph, const Node* node) {
 }  // namespace
 
 std::vector<ClassConfig> candidateLosses(const Graph& graph, const LoweredModel& model, const Output& output) {
-    const Value activation = finalActivation(graph, graph.findNode(output.source.node));
+    const bool areLogits = hasModules(graph) && output.name.ends_with("logits");
+    const Value activation = areLogits           ? "linear"
+                             : hasModules(graph) ? finalOperation(graph, output.source)
+                                                 : finalActivation(graph, graph.findNode(output.source.node));
     const ClassConfig meanSquaredError{"MeanSquaredError"};
     if (activation == Value("softmax")) return {{"SparseCategoricalCrossentropy"}, {"CategoricalCrossentropy"}};
     if (activation == Value("sigmoid")) return {{"BinaryCrossentropy"}};
@@ -31,8 +61,8 @@ std::vector<ClassConfig> candidateLosses(const Graph& graph, const LoweredModel&
     const Shape shape = lowered == model.outputs.end() ? Shape{} : model.program.shape(lowered->tensor);
     if (activation != Value("linear") || shape.size() < 2 || shape.back() == 1) return {meanSquaredError};
     const ClassConfig crossentropyFromLogits{"SparseCategoricalCrossentropy", {{"from_logits", true}}};
-    return shape.size() == 2 ? std::vector{crossentropyFromLogits, meanSquaredError}
-                             : std::vector{meanSquaredError, crossentropyFromLogits};
+    return shape.size() == 2 || areLogits ? std::vector{crossentropyFromLogits, meanSquaredError}
+                                          : std::vector{meanSquaredError, crossentropyFromLogits};
 }
 
 std::vector<OutputLoss> proposeLosses(const Graph& graph, const LoweredModel& model) {

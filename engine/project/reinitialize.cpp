@@ -1,4 +1,5 @@
 #include "engine/project/reinitialize.h"
+#include "engine/model/modules.h"
 
 #include <algorithm>
 #include <cmath>
@@ -17,12 +18,14 @@ Value toNestedLists(const Array& array, size_t axis = 0, int64_t first = 0) {
 
 template <class Test>
 bool allOf(const Array& array, const Test& test) {
-    return std::visit([&](const auto& values) { return std::ranges::all_of(values, test); }, array.values);
+    return visitValues([&](const auto& values) { return std::ranges::all_of(values, test); }, array.values);
 }
 
 }  // namespace
 
 void reinitializeWeights(Project& project) {
+    if (hasModules(project.graph))
+        refuse("an exported PyTorch model does not say how to draw its weights. Export a freshly built one.");
     const Weights& weights = *project.weights;
     for (Layer& layer : project.graph.layers) {
         const auto mean = weights.find(layer.name + "/mean"), variance = weights.find(layer.name + "/variance");

@@ -22,7 +22,8 @@ Task makeTask(const Graph& graph, const TrainingConfig& training) {
         within(fmt::format("the loss on '{}'", term.output), [&] {
             if (std::ranges::count(graph.outputs, term.output, &Output::name) == 0)
                 refuse("the model has no such output.");
-            task.objectives.push_back({term.output, lossFunction(term.loss), term.weight});
+            const LossFunction loss = lossFunction(term.loss);
+            task.objectives.push_back({term.output, loss.isModelsOwn ? ownLossOf(graph) : loss, term.weight});
         });
     }
     return task;

@@ -7,7 +7,7 @@ namespace mantissa {
 
 Array selectRows(const Array& array, std::span<const int64_t> rows) {
     const int64_t width = array.size() / array.rows();
-    return std::visit(
+    return visitValues(
         [&]<class Values>(const Values& values) {
             Values chosen;
             chosen.reserve(rows.size() * width);
@@ -32,6 +32,13 @@ Batch sliceRows(const Batch& all, int64_t first, int64_t count) {
     std::vector<int64_t> rows(std::min(count, all.rows - first));
     std::iota(rows.begin(), rows.end(), first);
     return selectRows(all, rows);
+}
+
+Batch filledTo(Batch batch, int64_t rows) {
+    if (batch.rows >= rows) return batch;
+    std::vector<int64_t> indices(rows);
+    for (int64_t row = 0; row < rows; ++row) indices[row] = row % batch.rows;
+    return selectRows(batch, indices);
 }
 
 }  // namespace mantissa

@@ -23,6 +23,8 @@ Array selectRows(const Array& array, std::span<const int64_t> rows);
 Batch selectRows(const Batch& all, std::span<const int64_t> rows);
 /// Returns `count` rows from `first` on, or as many as are left.
 Batch sliceRows(const Batch& all, int64_t first, int64_t count);
+/// Returns a batch of at least so many rows, by repeating its own.
+Batch filledTo(Batch batch, int64_t rows);
 
 /// Supplies training and validation batches, as a DataLoader does. One thread may ask for training batches while
 /// another asks for validation batches.

@@ -48,6 +48,8 @@ struct CheckpointRule {
     double everyMilliseconds = 30'000;
     /// Whether a run that finishes or fails gets a last checkpoint. A run that is stopped always does.
     bool whenEnded = true;
+    /// If not, the run saves no weights at all, not even at a skip.
+    bool isOn = true;
 };
 
 }  // namespace mantissa

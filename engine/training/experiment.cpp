@@ -47,7 +47,8 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
       checkpointer_(setup.checkpoints, group_, prober_.schedule()),
       assessor_(group_, source, arena_, setup.training.tolerance, totalSteps_),
       waitsItsTurn_(setup.waitsItsTurn),
-      probes_(setup.probes) {
+      probes_(setup.probes),
+      keepsSnapshots_(setup.keepsSnapshots) {
     Task task = makeTask(setup.graph, setup.training);
     task.replicas *= static_cast<int64_t>(workers_.workerCount());
     if (task.strategy == Strategy::CentralStorage && workers_.workerCount() > 1)
@@ -266,7 +267,9 @@ void Experiment::reportStep(size_t variant, const PendingStep& step, const StepR
     if (!result.cause) return;
     if (rememberSkip(run, step, result)) {
         prober_.probeSkip(variant, step, result.lossScale, sink);
-        if (auto snapshot = snapshotAtSkip(group_, variant, result.cause->layer, record.twinLoss.value_or(0)))
+        if (auto snapshot = keepsSnapshots_
+                                ? snapshotAtSkip(group_, variant, result.cause->layer, record.twinLoss.value_or(0))
+                                : nullptr)
             sink({variant, std::move(snapshot)});
     }
     for (const EventRecord& event : events) sink({variant, event});

@@ -30,6 +30,8 @@ public:
         bool timedProbes = true;
         /// Whether it starts only when no other job of this process is training. See acquireJobLock().
         bool waitsItsTurn = true;
+        /// Whether a skip that a fix may cure is recorded with an OverflowSnapshot.
+        bool keepsSnapshots = true;
     };
 
     /// Throws InputError for anything that would stop the first step.
@@ -98,6 +100,7 @@ private:
     Assessor assessor_;
     bool waitsItsTurn_;
     bool probes_;
+    bool keepsSnapshots_;
     std::optional<BatchPrefetcher> batches_;
 };
 

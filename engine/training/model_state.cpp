@@ -1,6 +1,8 @@
 #include "engine/training/model_state.h"
 
+#include "engine/ops/open_file.h"
 #include "engine/ops/upload_download.h"
+#include "engine/support/error.h"
 
 namespace mantissa {
 
@@ -18,6 +20,18 @@ void ModelState::assign(const std::string& name, const TensorType& type, const A
     entries_[name] = std::move(entry);
 }
 
+std::optional<Format> ModelState::map(const std::string& name, const Array& values) {
+    static const std::map<ElementType, Format> formats{
+        {ElementType::Float32, kFloat32}, {ElementType::Float16, kFloat16}, {ElementType::Bfloat16, kBfloat16}};
+    const auto* const elements = std::get_if<FileElements>(&values.values);
+    if (elements == nullptr || !formats.contains(elements->type)) return std::nullopt;
+    const TensorType type = backend_.stored({values.shape, formats.at(elements->type)});
+    std::unique_ptr<Buffer> buffer = type.bytes() == elements->bytes() ? backend_.map(*elements) : nullptr;
+    if (!buffer) return std::nullopt;
+    entries_[name] = {type, std::move(buffer)};
+    return type.format;
+}
+
 std::byte* ModelState::bind(const std::string& name, const TensorType& type, const RoundingRule& storageRounding) {
     auto found = entries_.find(name);
     if (found == entries_.end()) found = entries_.emplace(name, Entry{type, backend_.allocate(type.bytes())}).first;
@@ -33,7 +47,7 @@ std::byte* ModelState::bindRows(const std::string& name, TensorType type) {
     if (rows > 0 && rows < type.shape[0]) {
         Array grown = read(name);
         grown.shape = type.shape;
-        std::visit([&](auto& values) { values.resize(type.size()); }, grown.values);
+        visitValues([&](auto& values) { values.resize(type.size()); }, grown.values);
         assign(name, type, grown);
     }
     type.shape[0] = std::max(type.shape[0], rows);
@@ -62,14 +76,33 @@ std::map<std::string, Shape> ModelState::shapes() const {
 }
 
 Weights ModelState::readAll() const {
+    std::vector<std::string> names;
+    names.reserve(entries_.size());
+    for (const auto& entry : entries_) names.push_back(entry.first);
+    return readEach(names);
+}
+
+Weights ModelState::readEach(const std::vector<std::string>& names) const {
+    size_t bytes = 0;
+    for (const std::string& name : names) bytes += type(name).bytes();
+    // What the disk cannot take stays in memory, which may still have room.
+    std::shared_ptr<OpenFile> file;
+    if (bytes > kMaxBytesInMemory) whyRefused([&] { file = std::make_shared<OpenFile>(); });
     Weights all;
-    for (const auto& entry : entries_) all[entry.first] = read(entry.first);
+    for (const std::string& name : names) {
+        Array& array = all[name] = read(name);
+        if (file && type(name).isReal() && whyRefused([&] { array.values = appendTo(file, array.values); }))
+            file.reset();
+    }
     return all;
 }
 
 void ModelState::restore(const Weights& saved) {
     entries_.clear();
-    for (const auto& [name, array] : saved) assign(name, backend_.stored({array.shape, kFloat64}), array);
+    for (const auto& [name, array] : saved)
+        assign(name,
+               backend_.stored({array.shape, heldTypeOf(array.values) == ElementType::Float32 ? kFloat32 : kFloat64}),
+               array);
 }
 
 }  // namespace mantissa

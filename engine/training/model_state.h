@@ -13,6 +13,10 @@ public:
     /// Rounds `values` to the format of `type`.
     void assign(const std::string& name, const TensorType& type, const Array& values,
                 const RoundingRule& storageRounding = {});
+    /// Makes the tensor the file's own pages, for a model that is not trained. Returns its format there, or nothing if
+    /// the
+    /// back end cannot read it in place.
+    std::optional<Format> map(const std::string& name, const Array& values);
     /// Returns the tensor's address. A new tensor starts at zero, and one in another format is converted first.
     std::byte* bind(const std::string& name, const TensorType& type, const RoundingRule& storageRounding = {});
     /// Like bind(), for an RNN state. The tensor may have more rows than `type`, and gains rows of zeros if it has
@@ -27,7 +31,9 @@ public:
     void erase(const std::string& name) { entries_.erase(name); }
     void eraseEndingIn(std::string_view suffix);
 
+    /// These two read one tensor at a time, and keep many large ones in a temporary file.
     Weights readAll() const;
+    Weights readEach(const std::vector<std::string>& names) const;
     std::map<std::string, Shape> shapes() const;
     /// Replaces every tensor, without rounding. Each is converted to its format when it is next bound.
     void restore(const Weights& saved);

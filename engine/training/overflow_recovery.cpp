@@ -5,12 +5,19 @@ namespace {
 
 /// Each remembered skip holds a batch in memory, and each snapshot is written to the store with all its weights.
 constexpr size_t kMaxRememberedSkips = 16, kMaxOverflowSnapshots = 3;
-constexpr int64_t kMaxSnapshotParameters = int64_t{1} << 26;
+/// Only the first skip of a larger model gets a snapshot.
+constexpr int64_t kMaxParametersForSeveralSnapshots = int64_t{1} << 26;
+/// SQLite holds no value of over a billion bytes.
+constexpr size_t kMaxSnapshotTensorBytes = 999'000'000;
 
-int64_t countParameters(const Runner& runner) {
-    int64_t count = 0;
-    for (const Variable& variable : runner.variables()) count += variable.type.size();
-    return count;
+bool isWorthASnapshot(const LiveRun& run) {
+    int64_t parameters = 0;
+    for (const Variable& variable : run.trainer->runner().variables()) {
+        if (variable.type.size() * bytesPerElement(emulatedStorage(variable.type.format)) > kMaxSnapshotTensorBytes)
+            return false;
+        parameters += variable.type.size();
+    }
+    return parameters <= kMaxParametersForSeveralSnapshots || run.fixableSkips.size() == 1;
 }
 
 }  // namespace
@@ -29,7 +36,7 @@ bool rememberSkip(LiveRun& run, const PendingStep& step, const StepResult& resul
 std::shared_ptr<const OverflowSnapshot> snapshotAtSkip(const RunGroup& group, size_t variant, const std::string& layer,
                                                        double twinLoss) {
     const LiveRun& run = group.runs[variant];
-    if (countParameters(run.trainer->runner()) > kMaxSnapshotParameters) return nullptr;
+    if (!isWorthASnapshot(run)) return nullptr;
     const FixableSkip& skip = run.fixableSkips.at(layer);
     OverflowSnapshot snapshot{skip.step, layer, run.trainer->runner().policies(), group.learningRate,
                               run.trainer->snapshotBeforeSkip()};

@@ -11,7 +11,8 @@ namespace mantissa {
 /// in its layer and few layers have had one, which makes it worth a probe and a snapshot.
 bool rememberSkip(LiveRun& run, const PendingStep& step, const StepResult& result);
 
-/// Captures the run as it stands at the skip that was just remembered in `layer`. Returns null for a large model.
+/// Captures the run as it stands at the skip that was just remembered in `layer`. Returns null for a large model
+/// that has had one.
 std::shared_ptr<const OverflowSnapshot> snapshotAtSkip(const RunGroup& group, size_t variant, const std::string& layer,
                                                        double twinLoss);
 

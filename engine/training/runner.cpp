@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/model/scaling_state.h"
 #include "engine/ops/operations.h"
 #include "engine/ops/upload_download.h"
@@ -138,7 +139,18 @@ Runner::Runner(Task task, Policies policies, const Weights& weights, Arena& aren
     dynamicInputs_ = std::move(model.dynamicInputs);
     for (const CarriedState& carried : model.carried) carriedStates_.push_back(carried.name);
     const Weights start = initialWeights(variables_, weights, task_.seed);
-    for (const Variable& variable : variables_) assign(variable, start.at(variable.name));
+    task_.optimizer.followsTorch = rulesOf(policies_.framework).updates.followsTorch;
+    task_.mappedFormats.clear();
+    for (const Variable& variable : variables_) {
+        const Array& values = start.at(variable.name);
+        const bool isOnlyRead = task_.objectives.empty() && variable.type.isReal() &&
+                                layerPolicies_.at(variable.layer).storageRounding() == RoundingRule{};
+        if (const std::optional<Format> format = isOnlyRead ? state_.map(variable.name, values) : std::nullopt) {
+            task_.mappedFormats[variable.name] = *format;
+        } else {
+            assign(variable, values);
+        }
+    }
     for (const Variable& state : scalingState_) assign(state, initialScalingState(state, weights));
 }
 
@@ -176,9 +188,11 @@ void Runner::convertVariables() {
 
 std::vector<NamedArray> Runner::weights() const {
     std::vector<NamedArray> all;
-    all.reserve(variables_.size());
-    for (const Variable& variable : variables_)
-        all.push_back({variable.name, integersAsFloats(state_.read(variable.name))});
+    std::vector<std::string> names(variables_.size());
+    std::ranges::transform(variables_, names.begin(), &Variable::name);
+    Weights values = state_.readEach(names);
+    all.reserve(names.size());
+    for (const std::string& name : names) all.push_back({name, integersAsFloats(std::move(values.at(name)))});
     for (const Variable& state : scalingState_) all.push_back({state.name, state_.read(state.name)});
     return all;
 }

@@ -102,6 +102,7 @@ public:
 
     const std::vector<Variable>& variables() const { return variables_; }
     ModelState& state() { return state_; }
+    const ModelState& state() const { return state_; }
     /// Restores what ModelState::readAll() returned, under these or any other policies.
     void restore(const Weights& saved);
     /// The names of the states that stateful layers carry from batch to batch in training. Each has a row per batch

@@ -51,7 +51,7 @@ void addBatch(ValidationDetails& details, const std::vector<Objective>& objectiv
     const bool hasRoom = std::ssize(details.batches) * batch.rows * rowSize < kMaxPredictedForTargets;
     const bool isNext = details.targets.empty() || details.targets.front().size() == details.batches.size();
     details.batches.push_back(score);
-    if (!details.keepsTargets || !hasRoom || !isNext) return;
+    if (!details.keepsTargets || !hasRoom || !isNext || batch.targets.size() < objectives.size()) return;
     std::vector<int64_t> rows(
         std::clamp<int64_t>(kMaxPredictedForTargets / std::max<int64_t>(rowSize, 1), 1, batch.rows));
     std::iota(rows.begin(), rows.end(), 0);
@@ -100,10 +100,12 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
     trainer.runner().resetInference();
     for (int64_t index = 0; index < source.validationBatches(); ++index) {
         if (control.stopRequested()) return {};
-        const Batch batch = source.validation(index);
+        Batch batch = source.validation(index);
         const Objective& first = objectives.front();
-        const bool keepsPredictions = predictions != nullptr && hasRoomFor(*predictions, first, batch);
+        const bool keepsPredictions =
+            predictions != nullptr && !first.loss.isModelsOwn && hasRoomFor(*predictions, first, batch);
         const Evaluation means = trainer.evaluate(batch, keepsPredictions);
+        batch.targets.insert(means.ownTargets.begin(), means.ownTargets.end());
         if (keepsPredictions) {
             predictions->areClasses = first.loss.isClassification();
             appendPredictions(means.predictions, first.loss, false, predictions->own);

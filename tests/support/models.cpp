@@ -36,8 +36,8 @@ Array randomArray(const Shape& shape, uint64_t seed, double low, double high) {
 }
 
 std::vector<double> valuesOf(const Array& array) {
-    return std::visit([](const auto& values) { return std::vector<double>(values.begin(), values.end()); },
-                      array.values);
+    return visitValues([](const auto& values) { return std::vector<double>(values.begin(), values.end()); },
+                       array.values);
 }
 
 Array weightOf(Trainer& trainer, const std::string& name) {

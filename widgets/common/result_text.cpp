@@ -37,7 +37,8 @@ QString describeWorstLayer(const Verdict& verdict, bool namesFinding) {
 }
 
 QString describeFramework(Framework framework) {
-    return framework == Framework::Keras ? QObject::tr("in Keras") : QObject::tr("under ideal");
+    if (framework == Framework::Ideal) return QObject::tr("under ideal");
+    return framework == Framework::Keras ? QObject::tr("in Keras") : QObject::tr("in PyTorch");
 }
 
 }  // namespace mantissa

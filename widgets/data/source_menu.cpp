@@ -21,7 +21,8 @@ SourceMenu::SourceMenu(const QString& title, QWidget* parent) : QMenu(title, par
 }
 
 Path askForDataFile(QWidget* parent) {
-    const std::string globs = globsOf({FileKind::TabularData, FileKind::Gzip, FileKind::Npz, FileKind::Npy});
+    const std::string globs =
+        globsOf({FileKind::TabularData, FileKind::Gzip, FileKind::Npz, FileKind::Npy, FileKind::Safetensors});
     // IDX files, such as MNIST's, have no extension.
     const QString filters = SourceMenu::tr("Tables, text and arrays (%1 *images*ubyte*);;All files (*)").arg(qs(globs));
     return QFileDialog::getOpenFileName(parent, SourceMenu::tr("Choose Data"), {}, filters).toStdString();

@@ -21,7 +21,7 @@ QString describeScaling(const Variant& variant, const LossScaler& scaler) {
     if (scaler.mode() == LossScaleMode::Dynamic)
         return PrecisionPanel::tr("Starts at %1, and falls at each overflow.").arg(scale);
     if (scaler.mode() == LossScaleMode::Fixed)
-        return isIdeal
+        return variant.policies.framework != Framework::Keras
                    ? PrecisionPanel::tr("Stays at %1. An overflow skips its step.").arg(scale)
                    : PrecisionPanel::tr("Stays at %1. Keras skips no step, so an overflow ends the run.").arg(scale);
     if (variant.lossScale.mode != LossScaleMode::Auto) return PrecisionPanel::tr("An overflow ends the run.");
@@ -103,7 +103,7 @@ void PrecisionPanel::addMemory() {
 void PrecisionPanel::addFramework(QFormLayout* form) {
     addComboBox(form, {"framework",
                        tr("Framework"),
-                       {tr("Ideal"), tr("Keras")},  // As in Framework.
+                       {tr("Ideal"), tr("Keras"), tr("PyTorch")},  // As in Framework.
                        [this] { return static_cast<int>(variant().policies.framework); },
                        [this](Project& edited, int framework) {
                            edited.variants.at(variantIndex()).policies.framework = static_cast<Framework>(framework);
@@ -112,7 +112,8 @@ void PrecisionPanel::addFramework(QFormLayout* form) {
     form->addRow(effect);
     onRefresh([this, effect] {
         const QStringList effects{tr("Float32 inside every operation. It speaks for neither Keras nor PyTorch."),
-                                  tr("Casts and rounds where Keras 3 does.")};
+                                  tr("Casts and rounds where Keras 3 does."),
+                                  tr("A mixed policy is autocast on CUDA, and a plain one is model.to(dtype).")};
         effect->setText(effects.at(static_cast<int>(variant().policies.framework)));
     });
 }

@@ -116,11 +116,11 @@ void ModelOptions::declare(ArgumentParser& parser) {
     commandName = parser.commandName();
     parser.positional(
         "MODEL", &path,
-        "A .mantissa project, a .keras model or example:NAME. Without one, a model is proposed for --data");
+        "A .mantissa project, a .keras or .pt2 model, or example:NAME. Without one, a model is proposed for --data");
     data.declare(parser);
     parser.repeated("--variant", "NAME", &variants, "One of the project's variants. Default: the first");
     policy.declare(parser);
-    parser.option("--framework", "NAME", &framework, "Whose arithmetic to follow: keras or ideal (not yet pytorch)");
+    parser.option("--framework", "NAME", &framework, "Whose arithmetic to follow: keras, pytorch or ideal");
     parser.repeated("--set", "KEY=VALUE", &settings, "Any setting, by its path in the project file");
     parser.flag("--reinit", &reinit, "Draw fresh weights from the seed");
     parser.integer("--batch-size", &batchSize, 1, kMaxCount, "Rows in a batch");
@@ -129,7 +129,7 @@ void ModelOptions::declare(ArgumentParser& parser) {
 
 void ModelOptions::declareRequired(ArgumentParser& parser) {
     declare(parser);
-    parser.find("MODEL").required().help("A .mantissa project or a .keras model");
+    parser.find("MODEL").required().help("A .mantissa project, or a .keras or .pt2 model");
 }
 
 Project ModelOptions::loadProject(const ProjectOverrides& overrides) const {

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "engine/model/lowering.h"
+#include "engine/model/modules.h"
 #include "engine/numerics/number_representation.h"
 #include "engine/project/loss_scale_config.h"
 
@@ -19,13 +20,15 @@ void applyLayerPolicy(const std::string& assignment, const Graph& graph, Policie
     if (equals == std::string::npos) refuse("write it as NAME=POLICY, such as logits=float32.");
     const std::string name = assignment.substr(0, equals);
     const Policy policy = Policy::parse(assignment.substr(equals + 1));
-    if (graph.findLayer(name) != nullptr) {
+    // A PyTorch module takes its submodules with it, as Module.to() does.
+    if (const Layer* const named = graph.findLayer(name); named != nullptr && named->className != kModuleClass) {
         policies.overrides[name] = policy;
         return;
     }
     bool matched = false;
     for (const Layer& layer : graph.layers) {
-        if (layer.className == name || layer.name.starts_with(name + "/") ||
+        if (layer.name == name || displayClassOf(layer) == name ||
+            layer.name.starts_with(name + (layer.className == kModuleClass ? "." : "/")) ||
             fnmatch(name.c_str(), layer.name.c_str(), 0) == 0) {
             policies.overrides[layer.name] = policy;
             matched = true;

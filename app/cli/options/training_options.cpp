@@ -47,11 +47,15 @@ void ExecutionOptions::declare(ArgumentParser& parser) {
     commandLine = parser.commandLine();
     parser.option("--steps-per-execution", "N", &stepsPerExecution, "Queue so many steps for each wait, or auto");
     parser.integer("--backup-every", &checkpointEvery, 1, kMaxCount, "Steps between backups. Default: 30 seconds");
+    parser.flag("--no-backup", &skipsCheckpoints,
+                "Keep no weights in the store. The run cannot then be resumed or fixed");
 }
 
 void ExecutionOptions::applyTo(TrainingRequest& request) const {
     if (stepsPerExecution) request.stepsPerExecution = parseStepsPerExecution(*stepsPerExecution);
     if (checkpointEvery) request.checkpoints.everySteps = *checkpointEvery;
+    if (checkpointEvery && skipsCheckpoints) refuse("give either --backup-every or --no-backup.");
+    request.checkpoints.isOn = !skipsCheckpoints;
     request.command = commandLine;
     if (request.mpi != nullptr) request.command.insert(0, fmt::format("mpirun -n {} ", request.mpi->workers().count()));
 }

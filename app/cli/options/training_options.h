@@ -32,6 +32,7 @@ struct DistributionOptions {
 struct ExecutionOptions {
     std::optional<std::string> stepsPerExecution;
     std::optional<int64_t> checkpointEvery;
+    bool skipsCheckpoints = false;
     std::string commandLine;  // The store records it with the run.
 
     void declare(ArgumentParser& parser);

@@ -212,6 +212,8 @@ private:
             }
             emit(Softmax{in(shape), out(shape)});
             emit(SoftmaxGrad{in(shape, Fraction), in(shape), out(shape)});
+            emit(Softmax{in(shape), out(shape), true});
+            emit(SoftmaxGrad{in(shape, Fraction), in(shape), out(shape), true});
         }
     }
 

@@ -159,6 +159,8 @@ private:
             OptimizerRule{.kind = RmsProp, .momentum = 0.5, .centered = true},
             OptimizerRule{.kind = Sgd, .clipping = Clipping::Value, .clipLimit = 0.2},
             OptimizerRule{.kind = Adam, .clipping = Clipping::Norm, .clipLimit = 0.01, .batchesPerUpdate = 3},
+            OptimizerRule{.kind = Sgd, .momentum = 0.9, .nesterov = true, .followsTorch = true},
+            OptimizerRule{.kind = AdamW, .weightDecay = 0.1, .amsgrad = true, .followsTorch = true},
         };
         // A kind that is not listed above is checked with the default hyperparameters.
         for (const OptimizerKind kind : optimizerKinds()) {

@@ -9,7 +9,8 @@ void Interpreter::operator()(const Softmax& op) const {
         double top = x[first], total = 0;
         for (int64_t i = first; i < first + width; ++i) top = std::max(top, x[i]);
         for (int64_t i = first; i < first + width; ++i) total += std::exp(x[i] - top);
-        for (int64_t i = first; i < first + width; ++i) y.set(i, std::exp(x[i] - top) / total);
+        for (int64_t i = first; i < first + width; ++i)
+            y.set(i, op.isLog ? x[i] - top - std::log(total) : std::exp(x[i] - top) / total);
     }
 }
 
@@ -18,8 +19,9 @@ void Interpreter::operator()(const SoftmaxGrad& op) const {
     const int64_t width = y.shape().back();
     for (int64_t first = 0, size = y.size(); first < size; first += width) {
         double expected = 0;
-        for (int64_t i = first; i < first + width; ++i) expected += y[i] * dy[i];
-        for (int64_t i = first; i < first + width; ++i) dx.set(i, y[i] * (dy[i] - expected));
+        for (int64_t i = first; i < first + width; ++i) expected += op.isLog ? dy[i] : y[i] * dy[i];
+        for (int64_t i = first; i < first + width; ++i)
+            dx.set(i, op.isLog ? dy[i] - std::exp(y[i]) * expected : y[i] * (dy[i] - expected));
     }
 }
 

@@ -27,7 +27,7 @@ std::shared_ptr<const Array> ImageSource::pixelsOf(Slot& slot) const {
     try {
         auto pixels = std::make_shared<const Array>(readImage(slot.entry.path, shape_));
         const size_t bytes =
-            std::visit([](const auto& values) { return std::span(values).size_bytes(); }, pixels->values);
+            visitValues([](const auto& values) { return std::span(values).size_bytes(); }, pixels->values);
         if (bytesHeld_.fetch_add(bytes) + bytes <= budgetBytes_) return slot.pixels = pixels;
         bytesHeld_ -= bytes;
         return pixels;
@@ -51,8 +51,8 @@ Batch ImageSource::batchOf(std::vector<Slot>& set, std::span<const int64_t> rows
     pixels.reserve(rows.size() * elementCount(shape_));
     const auto append = [&](const std::shared_ptr<const Array>& image, const Slot& slot) {
         if (!image) return;
-        std::visit([&](const auto& values) { pixels.insert(pixels.end(), values.begin(), values.end()); },
-                   image->values);
+        visitValues([&](const auto& values) { pixels.insert(pixels.end(), values.begin(), values.end()); },
+                    image->values);
         labels.push_back(slot.entry.label);
         taken.push_back(&slot - set.data());
     };

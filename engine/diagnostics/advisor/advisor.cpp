@@ -112,7 +112,8 @@ private:
     std::string describeChange(const Remedies& remedies, const Candidate& chosen, const Advice& advice) const {
         if (remedies != Remedies{}) return describeSteps(remedies, advice.variant.value_or(Variant{}));
         const int64_t wide = std::ranges::count_if(search_.model().policies, [&](const auto& entry) {
-            return isWider(entry.second, request_.variant.policies.global, hasVariables(entry.first));
+            return !search_.model().widenedByFramework.contains(entry.first) &&
+                   isWider(entry.second, request_.variant.policies.global, hasVariables(entry.first));
         });
         const char* const finding = chosen.verdict.safety == Safety::Safe ? "needs" : "was found to need";
         if (wide == 0 && advice.kept.empty()) return fmt::format("No layer {} to be wider than {}.", finding, target_);
@@ -125,16 +126,19 @@ private:
     }
 
     std::vector<Advice::KeptLayer> keptLayers(const Variant& advised) const {
-        const LayerPolicies policies = lower(request_.graph, advised.policies).policies;
+        const LoweredModel model = lower(request_.graph, advised.policies);
+        const LayerPolicies& policies = model.policies;
         const std::vector<std::string> widened = search_.best().value_or(Remedies{}).layers;
         std::vector<Advice::KeptLayer> kept;
         for (const size_t node : request_.graph.topologicalOrder()) {
             const std::string& layer = request_.graph.nodes[node].layer;
             if (!policies.contains(layer) || std::ranges::count(kept, layer, &Advice::KeptLayer::layer) > 0) continue;
             const Policy &now = policies.at(layer), &given = search_.model().policies.at(layer);
-            if (std::ranges::count(widened, layer) > 0 || isWider(now, given, hasVariables(layer))) {
+            // Autocast follows a widened layer by itself.
+            if (std::ranges::count(widened, layer) > 0 ||
+                (isWider(now, given, hasVariables(layer)) && !model.widenedByFramework.contains(layer))) {
                 kept.push_back({layer, now, search_.best() ? search_.evidenceFor(layer) : "Nothing narrower passed."});
-            } else if (request_.asksGlobalPolicy &&
+            } else if (request_.asksGlobalPolicy && !model.widenedByFramework.contains(layer) &&
                        isWider(now, request_.variant.policies.global, hasVariables(layer))) {
                 kept.push_back({layer, now, "It had this policy already, and nothing narrower was tried."});
             }

@@ -6,6 +6,7 @@
 #include "engine/diagnostics/silent_harm.h"
 #include "engine/diagnostics/skip_cause.h"
 #include "engine/diagnostics/verdict/answers.h"
+#include "engine/model/modules.h"
 #include "engine/project/losses.h"
 
 // A trial predicts the rows under the candidate and in float32.
@@ -68,7 +69,7 @@ public:
             for (size_t i = 0; i < kinds_.size(); ++i) error.add(own.predictions[i], baseline.predictions[i]);
             if (!(error.error() <= worstError) && batch.rows == first_.rows)
                 std::tie(worst, worstError) = std::pair(batch, error.error());
-            evidence.steps += batch.rows;
+            evidence.steps = std::min(evidence.steps + batch.rows, data_.rows);  // A batch may have been filled up.
             if (!meter.hasNonFinite()) return evidence.steps < rows_ && !mustStop();
             if (std::optional<Cause> cause = findCauseInValidation(runner, batch)) causes.push_back(std::move(*cause));
             return false;
@@ -103,6 +104,9 @@ private:
             const auto loss = std::ranges::find(losses, request_.graph.outputs[i].name, &OutputLoss::output);
             AnswerKind& kind = kinds_.emplace_back(areProbabilities(answers.predictions[i]) ? AnswerKind::Probabilities
                                                                                             : AnswerKind::Values);
+            if (request_.graph.outputs[i].name.ends_with("logits") && hasModules(request_.graph) &&
+                answers.predictions[i].shape.back() > 1)
+                kind = AnswerKind::Logits;
             // A loss that Mantissa cannot train with is no reason to refuse the predictions.
             if (loss != losses.end()) whyRefused([&] { kind = answerKindOf(lossFunction(loss->loss)); });
         }

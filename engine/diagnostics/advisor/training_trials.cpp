@@ -65,7 +65,8 @@ public:
                                .variants = variants,
                                .probes = true,
                                .optimizerState = request_.optimizerState,
-                               .timedProbes = false},
+                               .timedProbes = false,
+                               .keepsSnapshots = false},
                               source, backend_);
         Trial trial{.lowestLossScale = INFINITY};
         std::string failure;  // Such as a lack of memory.

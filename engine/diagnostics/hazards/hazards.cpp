@@ -135,7 +135,7 @@ void findOverflowingCasts(const HazardContext& context, std::vector<Hazard>& fou
         const auto* const cast = std::get_if<Map>(&operation);
         if (cast == nullptr || !cast->function.isIdentity() || !program.type(cast->y).isReal()) continue;
         const Format format = program.format(cast->y);
-        if (format.exponentBits >= kFloat32.exponentBits) continue;
+        if (format.exponentBits >= kFloat32.exponentBits || program.labelOf(cast->y).isMask) continue;
         std::string subject = "A constant";
         double reach = 0;
         // Each is reported once, however often it is cast.

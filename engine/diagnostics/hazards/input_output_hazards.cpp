@@ -189,8 +189,8 @@ const Instruction* finalActivationOf(const Program& program, TensorId tensor) {
         const Instruction& instruction = program.instructions[i];
         if (program.owner(writesOf(instruction.operation).front()) != program.owner(tensor)) continue;
         const auto* const map = std::get_if<Map>(&instruction.operation);
-        if (std::holds_alternative<Softmax>(instruction.operation) ||
-            (map != nullptr && map->function.kind == Function::Sigmoid))
+        const auto* const softmax = std::get_if<Softmax>(&instruction.operation);
+        if ((softmax != nullptr && !softmax->isLog) || (map != nullptr && map->function.kind == Function::Sigmoid))
             return &instruction;
         if (map == nullptr || !map->function.isIdentity()) break;
         tensor = map->x;
@@ -275,6 +275,7 @@ void findInOutput(const HazardContext& context, const NamedTensor& output, std::
     } catch (const InputError&) {
         return;  // An invalid loss is an error, which is reported elsewhere.
     }
+    if (loss && loss->isModelsOwn) return;
     if (const auto known = context.data.targets.find(output.name);
         known != context.data.targets.end() && known->second.notFinite > 0)
         found.push_back({HazardKind::DataNotFinite,

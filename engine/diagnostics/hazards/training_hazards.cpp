@@ -35,7 +35,7 @@ void findMissingScale(const HazardContext& context, std::vector<Hazard>& found) 
                                  "weights stop learning.{}",
                                  narrowest->name(), brief(narrowest->smallestSubnormal() / 2),
                                  context.variant.lossScale.mode == LossScaleMode::Auto
-                                     ? " Keras scales by itself only if the model's policy is mixed_float16."
+                                     ? " The mode auto scales only if the model's own policy is mixed_float16."
                                      : ""),
                      "Scale the loss dynamically",
                      [](const FixableSettings& it) {
@@ -102,7 +102,10 @@ void findRoundedSettings(const HazardContext& context, const OptimizerRule& rule
     for (const auto& entry : layersByFormat) {
         const auto check = [&](HazardKind kind, const std::string& key, double rounded, const char* effect) {
             const double given = settings.real(key);
-            if (given == rounded || roundTo(given, entry.first) != rounded) return;
+            // torch.optim rounds no setting, but it does round epsilon once it has added it.
+            if (given == rounded || roundTo(given, entry.first) != rounded ||
+                (rounded == 1 && rulesOf(context.variant.policies.framework).updates.followsTorch))
+                return;
             found.push_back(fixedByMasterWeights(
                 {kind, true, entry.second,
                  fmt::format(

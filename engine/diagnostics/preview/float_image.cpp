@@ -8,7 +8,7 @@ FloatImage FloatImage::of(Array array) {
     if (auto* floats = std::get_if<std::vector<float>>(&array.values)) {
         image.values = std::move(*floats);
     } else {
-        std::visit([&](const auto& values) { image.values.assign(values.begin(), values.end()); }, array.values);
+        visitValues([&](const auto& values) { image.values.assign(values.begin(), values.end()); }, array.values);
     }
     return image;
 }

@@ -28,17 +28,16 @@ double varianceWithin(std::span<const ValueGroup> groups, double squares) {
 
 void ErrorMeter::add(const Array& own, const Array& baseline, int64_t stride) {
     const auto weight = static_cast<double>(stride);
-    std::visit(
-        [&](const auto& a, const auto& b) {
-            for (size_t i = 0; i < a.size(); ++i) {
-                const double x = a[i], y = b[i];
-                errorSquares_ += weight * (x - y) * (x - y);
-                ownSquares_ += weight * x * x;
-                baselineSquares_ += weight * y * y;
-                dot_ += weight * x * y;
-            }
-        },
-        own.values, baseline.values);
+    const auto addAll = [&](const auto& a, const auto& b) {
+        for (size_t i = 0; i < a.size(); ++i) {
+            const double x = a[i], y = b[i];
+            errorSquares_ += weight * (x - y) * (x - y);
+            ownSquares_ += weight * x * x;
+            baselineSquares_ += weight * y * y;
+            dot_ += weight * x * y;
+        }
+    };
+    visitValues([&](const auto& a) { visitValues([&](const auto& b) { addAll(a, b); }, baseline.values); }, own.values);
     count_ += weight * static_cast<double>(own.size());
 }
 
@@ -48,7 +47,7 @@ void ErrorMeter::addSpread(const Array& baseline, int64_t width, int64_t stride)
     ValueGroup all;
     std::vector<ValueGroup> features(width), rows(1);
     double squares = 0;
-    std::visit(
+    visitValues(
         [&](const auto& values) {
             int64_t feature = 0;
             for (const double value : values) {

@@ -196,7 +196,11 @@ private:
         for (size_t i = 0; const TensorSample& sample : plan.samples) {
             ErrorMeter& meter = (sample.isGradient ? gradients : result_.outputs)[sample.layer];
             meter.add(own[i], baseline[i], sample.stride);
-            if (!sample.isGradient) meter.addSpread(baseline[i], sample.width, sample.stride);
+            if (!sample.isGradient) {
+                meter.addSpread(baseline[i], sample.width, sample.stride);
+                nodeOutputs_[sample.node].add(own[i], baseline[i], sample.stride);
+                nodeOutputs_[sample.node].addSpread(baseline[i], sample.width, sample.stride);
+            }
             ++i;
         }
         for (const auto& [layer, meter] : result_.outputs) statisticsOf(layer).outputError = meter.error();
@@ -214,10 +218,10 @@ private:
             const Node& node = graph.nodes[index];
             double given = 0;
             for (const Source& source : node.sources()) given = std::max(given, errors[source.node]);
-            const auto output = result_.outputs.find(node.layer);
+            const auto output = nodeOutputs_.find(index);
             const double own = errors[node.name] =
-                output == result_.outputs.end() ? given : std::fmin(1, output->second.errorOverSpread());
-            if (output == result_.outputs.end()) continue;
+                output == nodeOutputs_.end() ? given : std::fmin(1, output->second.errorOverSpread());
+            if (output == nodeOutputs_.end()) continue;
             LayerStatistics& layer = statisticsOf(node.layer);
             const bool rounds = layer.policy.operands || !layer.policy.compute.holds(kFloat32);
             // Independent errors add in quadrature.
@@ -233,6 +237,7 @@ private:
     ProbeResult result_;
     std::map<std::string, size_t> layerIndices_;  // Each layer's index in the record.
     std::vector<Cause> overflows_;
+    std::map<size_t, ErrorMeter> nodeOutputs_;
 };
 
 }  // namespace

@@ -51,6 +51,10 @@ std::vector<ConstantPrediction> candidatesFor(const LossFunction& loss, std::spa
         std::ranges::nth_element(own, middle);
         median[i] = own.empty() ? 0 : *middle;
     }
+    // With fewer labels than classes, their frequencies would know these very rows, so each class is given one more.
+    if (const auto classes = static_cast<double>(channels); loss.isSparse() && labels < classes) {
+        for (double& value : mean) value = (value * labels + 1) / (labels + classes);
+    }
     if (!loss.isClassification()) return {mean, median};
     if (loss.takesMargins() || loss.measuresOverlap()) {
         ConstantPrediction sign = median;
@@ -75,6 +79,7 @@ public:
     ConstantScorer(const Objective& objective, Framework framework, Arena& arena)
         : objective_(objective), framework_(framework), arena_(arena) {
         objective_.loss.format = kFloat32;
+        objective_.loss.isModelsOwn = false;
     }
 
     math::RowScore score(const ConstantPrediction& constant, std::span<const TargetBatch> batches) {

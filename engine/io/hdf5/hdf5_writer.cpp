@@ -22,10 +22,13 @@ std::string hdf5Image(const Hdf5Contents& contents) {
     for (const auto& [path, array] : contents.arrays) {
         const std::vector<hsize_t> sizes(array.shape.begin(), array.shape.end());
         const Hdf5Handle space(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
-        const hid_t type = types.at(array.values.index());
+        const hid_t type = types.at(static_cast<size_t>(heldTypeOf(array.values)));
         const Hdf5Handle dataset(H5Dcreate2(*file, path.c_str(), type, *space, *linking, *creation, H5P_DEFAULT));
-        const void* const values = std::visit([](const auto& all) -> const void* { return all.data(); }, array.values);
-        checkHdf5(H5Dwrite(*dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
+        visitValues(
+            [&](const auto& values) {
+                checkHdf5(H5Dwrite(*dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()));
+            },
+            array.values);
     }
     checkHdf5(H5Fflush(*file, H5F_SCOPE_GLOBAL));
     const ssize_t size = H5Fget_file_image(*file, nullptr, 0);

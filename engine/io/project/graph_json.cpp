@@ -1,5 +1,6 @@
 #include "engine/io/project/graph_json.h"
 
+#include "engine/model/modules.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -23,8 +24,9 @@ Node readCall(const JsonCursor& call, const std::string& layer, size_t index) {
     Node node{call["name"] ? call["name"].string() : callName(layer, index), layer};
     if (call["training"]) node.training = call["training"].flag();
     for (const auto& [key, flag] : call["flags"].members()) node.flags[key] = flag.flag();
+    if (call["code"]) node.code = {within(call.path(), [&] { return ModuleCode::from(call["code"].value()); })};
     for (const auto& [key, sources] : call.members()) {
-        if (key != "name" && key != "training" && key != "flags") readPort(sources, key, node);
+        if (key != "name" && key != "training" && key != "flags" && key != "code") readPort(sources, key, node);
     }
     return node;
 }
@@ -34,6 +36,7 @@ Config writeCall(const Node& node, size_t index) {
     if (node.name != callName(node.layer, index)) call["name"] = node.name;
     if (node.training) call["training"] = *node.training;
     if (!node.flags.empty()) call["flags"] = Config(node.flags.begin(), node.flags.end());
+    if (node.code) call["code"] = node.code->asValue();
     for (const auto& [port, sources] : node.ports) {
         Value::List written;
         for (const Source& source : sources) written.push_back(writeSource(source));

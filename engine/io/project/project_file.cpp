@@ -100,6 +100,10 @@ Project openModel(const Path& path) {
         if (imported == nullptr && (hasExtensionOf(FileKind::Npz, path) || hasExtensionOf(FileKind::Npy, path))) {
             refuse(Remedy::ChooseData, "this is data, not a model. Name a .mantissa project or a .keras model.");
         }
+        if (imported == nullptr && hasExtensionOf(FileKind::Safetensors, path))
+            refuse(
+                "this is a safetensors file, which holds tensors but no model. Export the model with torch.export, and "
+                "name its .pt2 file.");
         Project project = (imported != nullptr ? *imported : fileFormat(FileKind::Project)).reader.read(path);
         project.openedFrom = {std::filesystem::absolute(path).lexically_normal()};
         project.openedFrom = project.inputFiles();
@@ -120,7 +124,7 @@ DataSpec loadWeights(Project& project) {
     DataSpec trainedOn;
     if (!path.empty()) {
         within(path.string(), [&] { refuseIfForeign(path, "Name an .npz file of weights, or a Keras model."); });
-        for (auto& [name, array] : loadNpz(path)) weights[name] = std::move(array);
+        for (auto& [name, array] : mapNpz(path)) weights[name] = std::move(array);
         trainedOn =
             within(path.string(), [&] { return preprocessingFromComment(ZipReader(path, "weights").comment()); });
     }

@@ -20,6 +20,24 @@ struct LayerRule {
     bool castsVariablesInMixedModel = true;
 };
 
+/// The lists of torch.autocast. An operation that is on neither computes in the promoted format of its operands.
+enum class Autocast {
+    Narrow,
+    Float32,
+    Float16,  // Even under bfloat16.
+};
+
+inline Format formatUnder(Autocast rule, const Policy& policy) {
+    if (rule == Autocast::Float32) return accumulatorFor(policy.variable);
+    return rule == Autocast::Float16 && policy.compute == kBfloat16 ? kFloat16 : policy.compute;
+}
+
+struct AutocastRules {
+    std::map<std::string, Autocast> operations;  // By ATen's name.
+    std::map<std::string, Autocast> layers;      // By the class of a layer that is not a Module.
+    std::set<std::string> float32Activations;
+};
+
 /// Where layers cast, and what they store.
 struct CastRules {
     std::map<std::string, LayerRule> layers{};  // By class name.
@@ -36,6 +54,8 @@ struct CastRules {
     /// If not empty, only these classes have float8 operands, and scale them by a history of earlier steps. Any other
     /// layer computes in the policy that the float8 one is built on.
     std::set<std::string> delayedFloat8Layers{};
+    /// If not null, a mixed policy casts the operands of these operations, and not the inputs of each layer.
+    const AutocastRules* autocast = nullptr;
 };
 
 /// The formulas on which frameworks differ by more than their rounding. Each computes in the type of x.
@@ -62,6 +82,8 @@ struct GradientRules {
     bool slopeFromOutput = false;
     /// Whether the operands that tie in a maximum or a minimum share its gradient. Otherwise the first has it all.
     bool tiesShareGradient = false;
+    /// Whether the formulas are ATen's and not JAX's. Those of sigmoid, tanh and an embedding are then one step each.
+    bool followsAten = false;
 };
 
 struct Regularizer;
@@ -100,6 +122,8 @@ struct UpdateRules {
     const char* adamFollowsFirstVariableOn = nullptr;
     /// Likewise, the back end on which Nadam's bias correction stays as it began, under a dynamic loss scale.
     const char* nadamStallsUnderScalingOn = nullptr;
+    /// See OptimizerRule::followsTorch. The weight decay of SGD and of Adam is then added to the gradient.
+    bool followsTorch = false;
 };
 
 struct FrameworkRules {
@@ -127,13 +151,22 @@ struct FrameworkRules {
 
 const FrameworkRules& idealRules();
 const FrameworkRules& kerasRules();
+const FrameworkRules& pyTorchRules();
 
 inline const FrameworkRules& rulesOf(Framework framework) {
     switch (framework) {
         case Framework::Ideal: break;
         case Framework::Keras: return kerasRules();
+        case Framework::PyTorch: return pyTorchRules();
     }
     return idealRules();
+}
+
+/// Whether the model's own policy is mixed_float16, or another mixed one of narrow range. Keras's compile() then adds a
+/// LossScaleOptimizer, and PyTorch's users add a GradScaler.
+inline bool isLikeMixedFloat16(const Policy& global, const LayerPolicies& /*layers*/) {
+    return global.variable != global.compute && global.operands != OperandFormat::Float8 &&
+           hasNarrowRange({{"", global}});
 }
 
 inline bool scalesByDefault(const Policies& policies, const LayerPolicies& layers) {

@@ -46,13 +46,6 @@ Expr penaltyInSteps(const Expr& x, const Regularizer& regularizer) {
                                : first + term(regularizer.l2, (x * x).labelled({"a square in its regularizer"}));
 }
 
-/// compile() adds a LossScaleOptimizer only if the model's own policy is called mixed_float16. A mixed policy of narrow
-/// range that Keras lacks is treated like that one.
-bool isLikeMixedFloat16(const Policy& global, const LayerPolicies& /*layers*/) {
-    return global.variable != global.compute && global.operands != OperandFormat::Float8 &&
-           hasNarrowRange({{"", global}});
-}
-
 }  // namespace
 
 const FrameworkRules& kerasRules() {

@@ -95,7 +95,7 @@ public:
         return true;
     }
 
-    bool operator()(const Softmax& op) { return store(softmaxInSteps(tensor(op.x)), op.y); }
+    bool operator()(const Softmax& op) { return !op.isLog && store(softmaxInSteps(tensor(op.x)), op.y); }
 
     /// JAX sums each window in the compute format, and then divides.
     bool operator()(const Pool& op) {

@@ -123,6 +123,7 @@ Field activationField() {
 TensorId activate(LayerCall& call, TensorId x) {
     const std::string& name = call.settings.choice("activation");
     Program& program = call.program;
+    if (call.widensActivation(name)) x = program.cast(x, call.accumulatorFormat());
     if (name == "softmax") return softmaxOfFeatures(program, x);
     if (namedFunctions().contains(name)) return program.map(namedFunctions().at(name), x);
     const auto times = [&](double factor, TensorId of) { return program.map({Function::Affine, factor}, of); };

@@ -239,7 +239,8 @@ std::vector<double> idfWeightOfEachOutput(const Settings& settings) {
         refuse("tf_idf needs {} idf_weights, one for each token, but has {}.", listed, weights.size());
     const double mean = std::accumulate(weights.begin(), weights.end(), 0.0) / static_cast<double>(listed);
     if (!layout.listsSpecialTokens) weights.insert(weights.begin(), layout.firstToken, mean);
-    if (layout.depth > kMaxParameters) refuse("max_tokens is past the limit of {}.", kMaxParameters);
+    constexpr int64_t kMaxTokens = int64_t{1} << 29;
+    if (layout.depth > kMaxTokens) refuse("max_tokens is past the limit of {}.", kMaxTokens);
     weights.resize(layout.depth);
     return weights;
 }

@@ -11,14 +11,14 @@ std::vector<OptimizerKind> optimizerKinds() {
     std::vector<OptimizerKind> kinds;
     for (size_t next = 0; next == kinds.size(); ++next) {
         const auto kind = static_cast<OptimizerKind>(next);
-        math::withOptimizerClass<double>(kind, [&](auto) { kinds.push_back(kind); });
+        math::withOptimizerClass<double>(kind, false, [&](auto) { kinds.push_back(kind); });
     }
     return kinds;
 }
 
 OptimizerRule::SlotNames OptimizerRule::slotNames() const {
     SlotNames names{};
-    math::withOptimizerClass<double>(kind, [&]<class Class>(std::type_identity<Class>) {
+    math::withOptimizerClass<double>(kind, followsTorch, [&]<class Class>(std::type_identity<Class>) {
         names = Class::slotNames(*this);
         for (size_t slot = Class::kSlots; slot < kMaxSlots; ++slot) {
             if (names[slot] != nullptr) throw std::logic_error("an optimizer names more slots than its kSlots");
@@ -29,7 +29,7 @@ OptimizerRule::SlotNames OptimizerRule::slotNames() const {
 
 bool OptimizerRule::isComposed() const {
     bool composed = false;
-    math::withOptimizerClass<double>(kind, [&]<class Class>(std::type_identity<Class>) {
+    math::withOptimizerClass<double>(kind, followsTorch, [&]<class Class>(std::type_identity<Class>) {
         composed = std::is_same_v<Class, math::Composed<double>>;
     });
     return composed;

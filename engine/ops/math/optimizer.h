@@ -86,7 +86,7 @@ struct UpdateContext {
     double learningRate;
     double iteration;  // The updates before this one.
 
-    MANTISSA_PORTABLE double round(double value) const { return arithmetic.round(value); }
+    MANTISSA_PORTABLE double round(double value) const { return rule.followsTorch ? value : arithmetic.round(value); }
     /// Returns 1 - beta^t. It is 0 if beta rounds to 1, as 0.999 does in bfloat16.
     MANTISSA_PORTABLE double biasCorrection(double beta) const {
         return round(1 - round(integerPower(round(beta), round(iteration + 1))));
@@ -163,6 +163,57 @@ private:
     }
 
     T correctedRate_, oneMinusBeta1_, oneMinusBeta2_, epsilon_;
+};
+
+/// torch.optim.SGD, whose buffer sums the gradients without the learning rate. As in the next class, r() rounds the
+/// result of each of ATen's kernels, and the last of those also adds the change to the weight.
+template <class T>
+class TorchSgd {
+public:
+    static constexpr size_t kSlots = 1;
+    static OptimizerRule::SlotNames slotNames(const OptimizerRule& rule) {
+        return {rule.momentum != 0 ? "momentum_buffer" : nullptr};
+    }
+
+    MANTISSA_PORTABLE explicit TorchSgd(const UpdateContext& now)
+        : rate_(T(now.learningRate)), momentum_(T(now.rule.momentum)), nesterov_(now.rule.nesterov ? 1 : 0) {}
+
+    template <class Round>
+    MANTISSA_PORTABLE T update(const Round& r, T gradient, T& buffer, T&, T&) const {
+        const T next = r(r(buffer * momentum_) + gradient);
+        buffer = flushSubnormal(next);
+        return -rate_ * (nesterov_ != 0 ? r(gradient + momentum_ * next) : next);
+    }
+
+private:
+    T rate_, momentum_, nesterov_;
+};
+
+/// torch.optim.Adam, which adds epsilon after the second moment's bias correction.
+template <class T>
+class TorchAdam {
+public:
+    static constexpr size_t kSlots = 3;
+    static OptimizerRule::SlotNames slotNames(const OptimizerRule& rule) { return Adam<T>::slotNames(rule); }
+
+    MANTISSA_PORTABLE explicit TorchAdam(const UpdateContext& now)
+        : stepSize_(T(now.learningRate * now.rule.adamRateRatio / now.biasCorrection(now.rule.beta1))),
+          rootCorrection_(T(1 / std::sqrt(now.biasCorrection(now.rule.beta2)))),
+          oneMinusBeta1_(T(1 - now.rule.beta1)),
+          beta2_(T(now.rule.beta2)),
+          oneMinusBeta2_(T(1 - now.rule.beta2)),
+          epsilon_(T(now.rule.epsilon)) {}
+
+    template <class Round>
+    MANTISSA_PORTABLE T update(const Round& r, T gradient, T& firstMoment, T& secondMoment, T& maxSecondMoment) const {
+        firstMoment = flushSubnormal(r(firstMoment + (gradient - firstMoment) * oneMinusBeta1_));
+        secondMoment = flushSubnormal(r(r(secondMoment * beta2_) + oneMinusBeta2_ * gradient * gradient));
+        maxSecondMoment = maxSecondMoment > secondMoment ? maxSecondMoment : secondMoment;
+        return -stepSize_ * (firstMoment / r(r(r(std::sqrt(maxSecondMoment)) * rootCorrection_) + epsilon_));
+    }
+
+private:
+    T stepSize_, rootCorrection_, oneMinusBeta1_, beta2_, oneMinusBeta2_, epsilon_;
 };
 
 template <class T>
@@ -317,11 +368,13 @@ public:
 
 /// The one dispatch on OptimizerKind: calls `use` with the std::type_identity of its class.
 template <class T, class Use>
-MANTISSA_PORTABLE void withOptimizerClass(OptimizerKind kind, const Use& use) {
+MANTISSA_PORTABLE void withOptimizerClass(OptimizerKind kind, bool followsTorch, const Use& use) {
     switch (kind) {
-        case OptimizerKind::Sgd: return use(std::type_identity<Sgd<T>>());
+        case OptimizerKind::Sgd:
+            return followsTorch ? use(std::type_identity<TorchSgd<T>>()) : use(std::type_identity<Sgd<T>>());
         case OptimizerKind::Adam:  // Any optimizer may decay its weights, so AdamW differs only in its defaults.
-        case OptimizerKind::AdamW: return use(std::type_identity<Adam<T>>());
+        case OptimizerKind::AdamW:
+            return followsTorch ? use(std::type_identity<TorchAdam<T>>()) : use(std::type_identity<Adam<T>>());
         case OptimizerKind::RmsProp: return use(std::type_identity<RmsProp<T>>());
         case OptimizerKind::Adamax: return use(std::type_identity<Adamax<T>>());
         case OptimizerKind::Adagrad: return use(std::type_identity<Adagrad<T>>());
@@ -337,7 +390,8 @@ MANTISSA_PORTABLE void withOptimizerClass(OptimizerKind kind, const Use& use) {
 /// Calls `use` with the rule's optimizer. Call it outside the loop over elements.
 template <class T, class Use>
 MANTISSA_PORTABLE void withOptimizer(const UpdateContext& now, const Use& use) {
-    withOptimizerClass<T>(now.rule.kind, [&]<class Class>(std::type_identity<Class>) { use(Class(now)); });
+    withOptimizerClass<T>(now.rule.kind, now.rule.followsTorch,
+                          [&]<class Class>(std::type_identity<Class>) { use(Class(now)); });
 }
 
 /// The parts of an update that are the same for every optimizer: unscaling and clipping the gradient before it, and
@@ -350,13 +404,16 @@ public:
         : divisor_(T(now.arithmetic.roundsLossScale ? now.round(divisor) : divisor)),
           clipFactor_(T(clipFactor(now, divisor, squareSum))),
           clipValue_(now.rule.clipping == Clipping::Value ? T(now.rule.clipLimit) : std::numeric_limits<T>::infinity()),
-          decay_(T(now.round(now.rule.weightDecay * (now.arithmetic.round.rounds() ? 1 : now.learningRate)))),
+          kept_(T(decaysByFactor(now) ? 1 - now.learningRate * now.rule.weightDecay : 1)),
+          decay_(T(decaysByFactor(now)
+                       ? 0
+                       : now.round(now.rule.weightDecay * (now.arithmetic.round.rounds() ? 1 : now.learningRate)))),
           decayRate_(T(now.arithmetic.round.rounds() ? now.round(now.learningRate) : 1)),
           gradientWeight_(now.arithmetic.round.rounds() && now.learningRate != 0 ? 1 : 0) {}
 
     /// Whether unscaleAndClip() only rounds.
     bool keepsGradient() const { return divisor_ == 1 && clipFactor_ == 1 && std::isinf(clipValue_); }
-    bool decays() const { return decay_ != 0; }
+    bool decays() const { return decay_ != 0 || kept_ != 1; }
 
     template <class Round>
     MANTISSA_PORTABLE T unscaleAndClip(const Round& r, T stored) const {
@@ -366,7 +423,7 @@ public:
     /// The new weight, after weight decay and the optimizer's `change`.
     template <class Round>
     MANTISSA_PORTABLE T apply(const Round& r, T weight, T change) const {
-        return r(r(weight - r(r(weight * decay_) * decayRate_)) + change);
+        return r(r(weight * kept_ - r(r(weight * decay_) * decayRate_)) + change);
     }
 
     /// Kahan's compensation: the part of `change` that was lost when the weight went from `before` to `after`. It is
@@ -383,6 +440,11 @@ public:
     }
 
 private:
+    /// torch.optim multiplies the weight by one factor, which differs from subtracting only where steps are rounded.
+    MANTISSA_PORTABLE static bool decaysByFactor(const UpdateContext& now) {
+        return now.rule.followsTorch && now.arithmetic.round.rounds();
+    }
+
     MANTISSA_PORTABLE static double clipFactor(const UpdateContext& now, double divisor, double squareSum) {
         if (!now.rule.clipsByNorm()) return 1;
         if (now.arithmetic.normsOverflow && squareSum / divisor / divisor > std::numeric_limits<T>::max())
@@ -391,6 +453,7 @@ private:
     }
 
     T divisor_, clipFactor_, clipValue_;
+    T kept_;
     T decay_, decayRate_;  // If no step is rounded, decay_ is their product and decayRate_ is 1.
     T gradientWeight_;     // 1 if a gradient alone counts as an update, and otherwise 0.
 };

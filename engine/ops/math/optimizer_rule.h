@@ -67,6 +67,8 @@ struct OptimizerRule {
     AdafactorSettings adafactor{};
     MuonSettings muon{};
     WeightAveraging averaging{};
+    /// Whether SGD, Adam and AdamW have torch.optim's formulas, and no optimizer's constants are rounded.
+    bool followsTorch = false;
 
     /// A slot is a tensor of optimizer state for one variable, such as Adam's first moment.
     static constexpr size_t kMaxSlots = 3;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/data/data_compatibility.h"
+#include "engine/model/modules.h"
 #include "engine/project/proposed_losses.h"
 
 namespace mantissa {
@@ -12,7 +13,7 @@ void fitProposedLosses(Project& project) {
     const auto note = std::ranges::find(project.notes, describeProposal(losses));
     if (note == project.notes.end() || project.data.empty() || losses.size() != project.graph.outputs.size()) return;
     const LoweredModel model = lower(project.graph, {});
-    bool fits = true;
+    std::vector<OutputLoss> fitting;
     for (size_t i = 0; i < losses.size(); ++i) {
         const std::vector<ClassConfig> candidates = candidateLosses(project.graph, model, project.graph.outputs[i]);
         const auto suited = std::ranges::find_if(candidates, [&](const ClassConfig& loss) {
@@ -20,9 +21,13 @@ void fitProposedLosses(Project& project) {
             candidate.training.losses = {{losses[i].output, loss}};
             return checkDataCompatibility(candidate).problem.empty();
         });
-        if (suited != candidates.end()) losses[i].loss = *suited;
-        fits = fits && suited != candidates.end();
+        if (suited == candidates.end()) continue;
+        losses[i].loss = *suited;
+        fitting.push_back(losses[i]);
     }
+    // A PyTorch model often returns more than is trained on, such as its hidden states.
+    if (!fitting.empty() && hasModules(project.graph)) losses = fitting;
+    const bool fits = fitting.size() == losses.size();
     *note = describeProposal(losses);
     if (fits || project.training.totalSteps(1) > 0) return;
     losses.clear();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "engine/io/array_files.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/model/catalogue.h"
@@ -122,7 +123,7 @@ bool GraphEditor::hasConsumers(const std::string& node) const {
 
 /// Whether the data is an .npz file. An output's name may then select its target array, so it must not change unasked.
 bool GraphEditor::outputNamesSelectArrays() const {
-    return hasExtensionOf(FileKind::Npz, project_.data.path);
+    return namesArrayArchive(project_.data.path);
 }
 
 std::string GraphEditor::add(const std::string& className, const Config& config) {

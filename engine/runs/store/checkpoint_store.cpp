@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include "engine/ops/open_file.h"
 #include "engine/runs/store/record_tables.h"
 #include "engine/runs/store/schema.h"
 #include "engine/runs/store/serialization.h"
@@ -32,10 +33,12 @@ void CheckpointStore::save(int64_t run, const Checkpoint& checkpoint) {
     int64_t checksum = updateCrc32(std::as_bytes(std::span(metadata))), index = 0;
     database.prepare("DELETE FROM backup_bytes WHERE run = ?").with(run).next();
     sqlite::Statement addBytes = database.prepare("INSERT INTO backup_bytes VALUES (?,?,?)");
-    for (const std::span<const std::byte> tensor : tensors) {
-        checksum = updateCrc32(tensor, checksum);
-        for (size_t done = 0; done < tensor.size(); done += kMaxBytesPerRow)
-            addBytes.with(run, index++, tensor.subspan(done, std::min(kMaxBytesPerRow, tensor.size() - done))).next();
+    for (const Array::Values* const tensor : tensors) {
+        forEachPartAsBytes(*tensor, [&](std::span<const std::byte> part) {
+            checksum = updateCrc32(part, checksum);
+            for (size_t done = 0; done < part.size(); done += kMaxBytesPerRow)
+                addBytes.with(run, index++, part.subspan(done, std::min(kMaxBytesPerRow, part.size() - done))).next();
+        });
     }
     database
         .prepare(
@@ -56,9 +59,17 @@ StoredCheckpoint CheckpointStore::load(int64_t run) {
         const int64_t checksum = row.integer(0);
         checkpoint.metadata = row.string(1);
         row = database.prepare("SELECT bytes FROM backup_bytes WHERE run = ? ORDER BY place");
-        for (row.with(run); row.next();) checkpoint.tensors += row.string(0);
-        if (updateCrc32(std::as_bytes(std::span(checkpoint.tensors)),
-                        updateCrc32(std::as_bytes(std::span(checkpoint.metadata)))) != checksum)
+        int64_t actual = updateCrc32(std::as_bytes(std::span(checkpoint.metadata)));
+        for (row.with(run); row.next();) {
+            const std::string bytes = row.string(0);
+            actual = updateCrc32(std::as_bytes(std::span(bytes)), actual);
+            checkpoint.tensors += bytes;
+            if (!checkpoint.file && checkpoint.tensors.size() > kMaxBytesInMemory)
+                checkpoint.file = std::make_shared<OpenFile>();
+            if (checkpoint.file)
+                checkpoint.file->append(std::as_bytes(std::span<const char>(std::exchange(checkpoint.tensors, {}))));
+        }
+        if (actual != checksum)
             refuse("{}: the backup of run {} is damaged: its checksum is wrong.", file_.path().string(), run);
     };
     database.transaction(read, "BEGIN");
@@ -125,11 +136,13 @@ void CheckpointStore::save(int64_t run, const OverflowSnapshot& snapshot) {
                   trainer.goodSteps)
             .next();
         for (const auto& [name, array] : trainer.state) {
-            addTensor
-                .with(run, snapshot.step, ofTwin, name, sqlite::blob(array.shape),
-                      std::string(kArrayDtypes.at(array.values.index())),
-                      std::visit([](const auto& values) { return sqlite::blob(values); }, array.values))
-                .next();
+            const std::string dtype = kArrayDtypes.at(static_cast<size_t>(heldTypeOf(array.values)));
+            visitValues(
+                [&, &key = name, &shape = array.shape](const auto& values) {
+                    addTensor.with(run, snapshot.step, ofTwin, key, sqlite::blob(shape), dtype, sqlite::blob(values))
+                        .next();
+                },
+                array.values);
         }
     };
     addTrainer(snapshot.trainer, false);
@@ -149,11 +162,17 @@ Weights CheckpointStore::loadSnapshotTensors(int64_t run, int64_t step, bool ofT
     sqlite::Statement row = database.prepare(
         "SELECT name, shape, dtype, elements FROM checkpoint_tensors WHERE run = ? AND step = ? AND of_twin = ?");
     Weights state;
+    size_t bytes = 0;
+    std::shared_ptr<OpenFile> spilled;
     for (row.with(run, step, ofTwin); row.next();) {
-        const Array& array = state[row.string(0)] = {row.numbers<int64_t>(1), readArrayValues(row, 3, row.string(2))};
+        Array& array = state[row.string(0)] = {row.numbers<int64_t>(1), readArrayValues(row, 3, row.string(2))};
         within(file_.path().string(), [&] { requireWithinLimits(array.shape); });
-        if (array.size() != std::visit([](const auto& values) { return std::ssize(values); }, array.values))
+        if (array.size() != visitValues([](const auto& values) { return std::ssize(values); }, array.values))
             refuseDamagedStore(database);
+        bytes += heldBytesOf(array.values);
+        if (bytes <= kMaxBytesInMemory || heldTypeOf(array.values) == ElementType::Int32) continue;
+        if (!spilled) spilled = std::make_shared<OpenFile>();
+        array.values = appendTo(spilled, array.values);
     }
     return state;
 }

@@ -8,6 +8,7 @@ namespace mantissa {
 /// A checkpoint as the store keeps it, for deserializeCheckpoint(): JSON, and the bytes of the tensors that it lists.
 struct StoredCheckpoint {
     std::string metadata, tensors;
+    std::shared_ptr<OpenFile> file{};  // It holds the tensors instead if they are large.
 };
 
 /// The saved state of runs: each run's latest Checkpoint, in the tables `backups` and `backup_bytes`, and its

@@ -4,6 +4,7 @@
 
 #include "engine/io/json.h"
 #include "engine/numerics/number_representation.h"
+#include "engine/ops/open_file.h"
 
 namespace mantissa {
 namespace {
@@ -149,7 +150,7 @@ constexpr bool kHasStringKeys = requires { requires kIsOneOf<typename T::key_typ
 /// Converts a value to JSON. An array's elements are left out of the JSON, and listed in `tensors`.
 class Serializer {
 public:
-    std::vector<std::span<const std::byte>> tensors;
+    std::vector<const Array::Values*> tensors;
 
     template <class T>
     Value operator()(const T& item) {
@@ -162,8 +163,9 @@ public:
         } else if constexpr (kIsOneOf<T, Metric>) {
             return Config{{"name", item.name()}, {"value", item.value}, {"twin", (*this)(item.twin)}};
         } else if constexpr (kIsOneOf<T, Array>) {
-            tensors.push_back(std::visit([](const auto& all) { return std::as_bytes(std::span(all)); }, item.values));
-            return Config{{"dtype", kArrayDtypes.at(item.values.index())}, {"shape", (*this)(item.shape)}};
+            tensors.push_back(&item.values);
+            return Config{{"dtype", kArrayDtypes.at(static_cast<size_t>(heldTypeOf(item.values)))},
+                          {"shape", (*this)(item.shape)}};
         } else if constexpr (kIsInstanceOf<T, std::optional> || kIsInstanceOf<T, std::shared_ptr>) {
             return item ? (*this)(*item) : Value();
         } else if constexpr (kIsInstanceOf<T, std::pair>) {
@@ -188,9 +190,10 @@ public:
 /// Reads what Serializer wrote. Each array takes its elements from the front of the remaining tensor bytes.
 class Deserializer {
 public:
-    explicit Deserializer(std::string_view tensors) : tensors_(tensors) {}
+    Deserializer(std::string_view tensors, std::shared_ptr<const OpenFile> file)
+        : tensors_(tensors), file_(std::move(file)), size_(file_ ? file_->size() : tensors.size()) {}
 
-    bool hasTensorsLeft() const { return !tensors_.empty(); }
+    bool hasTensorsLeft() const { return taken_ < size_; }
 
     template <class T>
     T read(const JsonCursor& cursor) {
@@ -243,21 +246,23 @@ private:
         Array array{read<Shape>(cursor["shape"]), {}};
         requireWithinLimits(array.shape);
         const std::string dtype = cursor["dtype"].string();
-        if (dtype == kArrayDtypes[1]) array.values = std::vector<double>();
-        if (dtype == kArrayDtypes[2]) array.values = std::vector<int32_t>();
-        std::visit(
-            [&]<class Number>(std::vector<Number>& values) {
-                const size_t bytes = array.size() * sizeof(Number);
-                if (bytes > tensors_.size()) refuse("{} is cut off.", cursor.path());
-                values.resize(array.size());
-                tensors_.copy(reinterpret_cast<char*>(values.data()), bytes);
-                tensors_.remove_prefix(bytes);
-            },
-            array.values);
+        using enum ElementType;
+        const ElementType type = dtype == kArrayDtypes[1] ? Float64 : dtype == kArrayDtypes[2] ? Int32 : Float32;
+        const FileElements elements{file_, taken_, array.size(), type};
+        if (elements.bytes() > size_ - taken_) refuse("{} is cut off.", cursor.path());
+        taken_ += elements.bytes();
+        if (file_) {
+            array.values = type == Int32 ? inMemory(elements) : elements;
+        } else {
+            array.values =
+                valuesFromBytes(type, std::as_bytes(std::span(tensors_)).subspan(elements.offset, elements.bytes()));
+        }
         return array;
     }
 
     std::string_view tensors_;
+    std::shared_ptr<const OpenFile> file_;
+    uint64_t size_, taken_ = 0;
 };
 
 std::string toJsonLine(const Value& object) {
@@ -265,9 +270,10 @@ std::string toJsonLine(const Value& object) {
 }
 
 template <class T>
-T deserialize(const std::string& json, std::string_view tensors = {}) {
+T deserialize(const std::string& json, std::string_view tensors = {},
+              const std::shared_ptr<const OpenFile>& file = nullptr) {
     const Value document = parseJson(json);
-    Deserializer deserializer(tensors);
+    Deserializer deserializer(tensors, file);
     T item = deserializer.read<T>(JsonCursor(document));
     if (deserializer.hasTensorsLeft()) refuse("it holds more than it lists.");
     return item;
@@ -337,8 +343,9 @@ SerializedCheckpoint serializeCheckpoint(const Checkpoint& checkpoint) {
     return {std::move(metadata), std::move(serializer.tensors)};
 }
 
-Checkpoint deserializeCheckpoint(const std::string& metadata, std::string_view tensors) {
-    auto checkpoint = deserialize<Checkpoint>(metadata, tensors);
+Checkpoint deserializeCheckpoint(const std::string& metadata, std::string_view tensors,
+                                 const std::shared_ptr<const OpenFile>& file) {
+    auto checkpoint = deserialize<Checkpoint>(metadata, tensors, file);
     const auto isOutside = [&](const auto& entry) {
         return entry.second.step < 1 || entry.second.step > checkpoint.step();
     };

@@ -31,14 +31,16 @@ struct SerializedCheckpoint {
     /// JSON that holds everything but the elements of tensors.
     std::string metadata;
     /// The elements of the tensors that `metadata` lists. These point into the Checkpoint, which must outlive them.
-    std::vector<std::span<const std::byte>> tensors;
+    std::vector<const Array::Values*> tensors;
 };
 
 SerializedCheckpoint serializeCheckpoint(const Checkpoint& checkpoint);
-/// `tensors` holds the bytes of all the tensors, one after the other.
-Checkpoint deserializeCheckpoint(const std::string& metadata, std::string_view tensors);
+/// `tensors` holds the bytes of all the tensors, one after the other. If `file` is given, it holds them instead, and
+/// they stay there.
+Checkpoint deserializeCheckpoint(const std::string& metadata, std::string_view tensors,
+                                 const std::shared_ptr<const OpenFile>& file = nullptr);
 
-/// The stored names of the alternatives of Array::Values, in their order.
+/// The stored names of the types that heldTypeOf() gives, in their order.
 inline constexpr std::array kArrayDtypes{"float32", "float64", "int32", "uint8"};
 
 }  // namespace mantissa

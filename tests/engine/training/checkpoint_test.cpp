@@ -23,8 +23,7 @@ std::vector<Checkpoint> repacked(const Checkpoints& checkpoints) {
     for (const auto& entry : checkpoints) {
         const SerializedCheckpoint packed = serializeCheckpoint(*entry.second);
         std::string bytes;
-        for (const auto tensor : packed.tensors)
-            bytes.append(reinterpret_cast<const char*>(tensor.data()), tensor.size());
+        for (const Array::Values* const tensor : packed.tensors) bytes += rawBytesOf({{}, *tensor});
         all.push_back(deserializeCheckpoint(packed.metadata, bytes));
     }
     return all;

@@ -24,8 +24,9 @@ struct AccumulateGradientKernel {
 template <class T>
 class AnyOptimizer {
 public:
-    MANTISSA_INLINE explicit AnyOptimizer(const math::UpdateContext& now) : kind_(now.rule.kind) {
-        math::withOptimizerClass<T>(kind_, [&]<class Class>(std::type_identity<Class>) {
+    MANTISSA_INLINE explicit AnyOptimizer(const math::UpdateContext& now)
+        : kind_(now.rule.kind), followsTorch_(now.rule.followsTorch) {
+        math::withOptimizerClass<T>(kind_, followsTorch_, [&]<class Class>(std::type_identity<Class>) {
             static_assert(sizeof(Class) <= sizeof(constants_));
             new (constants_.data()) Class(now);
         });
@@ -33,13 +34,14 @@ public:
 
     template <class Use>
     MANTISSA_INLINE void visit(const Use& use) const {
-        math::withOptimizerClass<T>(kind_, [&]<class Class>(std::type_identity<Class>) {
+        math::withOptimizerClass<T>(kind_, followsTorch_, [&]<class Class>(std::type_identity<Class>) {
             use(*reinterpret_cast<const Class*>(constants_.data()));
         });
     }
 
 private:
     OptimizerKind kind_;
+    bool followsTorch_;
     alignas(T) std::array<std::byte, 8 * sizeof(T)> constants_{};
 };
 

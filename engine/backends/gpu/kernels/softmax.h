@@ -8,6 +8,7 @@ template <class T>
 struct SoftmaxKernel {
     In x;
     Out y;
+    bool isLog;
 
     template <class Row>
     MANTISSA_PORTABLE void operator()(const Row& row) const {
@@ -23,9 +24,11 @@ struct SoftmaxKernel {
             const Pack<T> values = exponentials(at);
             return sumOverLanes(at.columns, [&](Index k) { return values[k]; });
         });
+        const T logTotal = std::log(total);
         row.forEach([&](const PackPosition& at) {
-            const Pack<T> values = exponentials(at);
-            y.set(at.elements, Pack<T>::of([&](Index k) { return values[k] / total; }));
+            const Pack<T> values = isLog ? x.load<T>(at.elements) : exponentials(at);
+            y.set(at.elements,
+                  Pack<T>::of([&](Index k) { return isLog ? values[k] - top.value - logTotal : values[k] / total; }));
         });
     }
 };
@@ -34,16 +37,20 @@ template <class T>
 struct SoftmaxGradKernel {
     In y, dy;
     Out dx;
+    bool isLog;
 
     template <class Row>
     MANTISSA_PORTABLE void operator()(const Row& row) const {
         const T expected = row.sum([&](const PackPosition& at) {
             const Pack<T> values = y.load<T>(at.elements), gradients = dy.load<T>(at.elements);
-            return sumOverLanes(at.columns, [&](Index k) { return values[k] * gradients[k]; });
+            return sumOverLanes(at.columns, [&](Index k) { return isLog ? gradients[k] : values[k] * gradients[k]; });
         });
         row.forEach([&](const PackPosition& at) {
             const Pack<T> values = y.load<T>(at.elements), gradients = dy.load<T>(at.elements);
-            dx.set(at.elements, Pack<T>::of([&](Index k) { return values[k] * (gradients[k] - expected); }));
+            dx.set(at.elements, Pack<T>::of([&](Index k) {
+                       return isLog ? gradients[k] - math::exp(values[k]) * expected
+                                    : values[k] * (gradients[k] - expected);
+                   }));
         });
     }
 };

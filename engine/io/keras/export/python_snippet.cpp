@@ -1,30 +1,19 @@
 #include "engine/io/keras/export/python_snippet.h"
 
-#include "engine/io/json.h"
 #include "engine/io/keras/conversion_notes.h"
 #include "engine/io/keras/export/float8_policy.h"
 #include "engine/io/keras/export/layer_config.h"
 #include "engine/io/keras/export/layer_names.h"
 #include "engine/io/keras/export/resolved_policies.h"
-#include "engine/io/unicode.h"
+#include "engine/io/python_text.h"
+#include "engine/io/pytorch/policy_code.h"
+#include "engine/model/modules.h"
+
 #include "engine/model/catalogue.h"
 #include "engine/project/framework_notes.h"
 
 namespace mantissa {
 namespace {
-
-/// Returns a string or a number as a Python literal, which is the same as in JSON.
-std::string pythonLiteral(const Value& value) {
-    std::string written = writeJson(value);
-    written.pop_back();
-    return written;
-}
-
-std::string pythonComment(const std::string& given) {
-    std::string message = utf8(charactersOf(given));  // A title may come from a file's name, which can be any bytes.
-    std::ranges::replace_if(message, [](unsigned char letter) { return letter < ' '; }, ' ');
-    return "# " + message + '\n';
-}
 
 /// A variant, approximated by the policies that Keras and PyTorch both have.
 struct PortableVariant {
@@ -57,8 +46,13 @@ void noteCastsOfOperations(const Graph& graph, const LoweredModel& model, Conver
 PortableVariant toPortable(const Project& project, const Variant& variant, const char* framework, bool hasFloat8) {
     const Policies& policies = variant.policies;
     ConversionNotes notes;
-    const LoweredModel model =
+    LoweredModel model =
         hasFloat8 ? lowerWithKerasFloat8(project.graph, policies, notes) : lowerChecked(project.graph, policies);
+    // What autocast has made of a policy, it will make of it there too.
+    for (auto& [layer, resolved] : model.policies) {
+        const Policy asked = policies.of(layer);
+        if (!hasFloat8 && policies.framework == Framework::PyTorch && asked.variable != asked.compute) resolved = asked;
+    }
     PortableVariant portable{
         nearestCommonPolicy(policies.global), {}, LossScaler(variant.lossScale, model.scalesByDefault).mode(), notes};
     if (hasFloat8) portable.float8Code = float8Code(project.graph, model, portable.notes);
@@ -67,7 +61,8 @@ PortableVariant toPortable(const Project& project, const Variant& variant, const
         return fmt::format("{} has no equivalent of {}, so {} stands in for it.", framework, policy.name(),
                            closest(policy).name());
     };
-    if (closest(policies.global) != policies.global && !policies.global.infers)
+    const bool hasSwitch = !hasFloat8 && policies.global == Policy{.operands = OperandFormat::Tf32};
+    if (closest(policies.global) != policies.global && !policies.global.infers && !hasSwitch)
         portable.notes[noteFor(policies.global)];
     for (const Layer& layer : project.graph.layers) {
         if (!model.policies.contains(layer.name)) continue;
@@ -126,80 +121,44 @@ std::string kerasCode(const Project& project, const LossScaleSettings& scaling, 
     return code + "    model.compile(optimizer=optimizer, auto_scale_loss=False, **settings)\n";
 }
 
-std::string torchDtype(Format format) {
-    return "torch." + format.name();
-}
-
-constexpr const char* kTorchPolicy = R"(
-
-def set_policy(module, variable, compute):
-    forward = module.to(variable).forward
-
-    def under_policy(*inputs, **named):
-        inputs = [x.to(compute) if torch.is_tensor(x) and x.is_floating_point() else x for x in inputs]
-        with torch.autocast(device, dtype=compute) if variable != compute else torch.autocast(device, enabled=False):
-            return forward(*inputs, **named)
-
-    module.forward = under_policy
-)";
-
-std::string torchCode(const LossScaleSettings& scaling, PortableVariant& portable) {
-    const Policy& global = portable.global;
-    const bool isMixed = global.variable != global.compute, scales = portable.scaling != LossScaleMode::Off;
-    std::string code = "import torch\n\ndevice = \"cuda\" if torch.cuda.is_available() else \"cpu\"\n";
-    if (portable.scaling == LossScaleMode::Dynamic) {
-        code += fmt::format(
-            "scaler = torch.amp.GradScaler(device, init_scale={}, growth_interval={}, growth_factor={}, "
-            "backoff_factor={})\n",
-            pythonLiteral(scaling.initial), scaling.growthInterval, pythonLiteral(scaling.growthFactor),
-            pythonLiteral(scaling.backoffFactor));
-    } else if (scales) {
-        code += fmt::format("scaler = torch.amp.GradScaler(device, init_scale={})\n", pythonLiteral(scaling.initial));
-    }
-    if (!portable.layers.empty()) code += kTorchPolicy;
-    code += fmt::format("\n\ndef apply_policies(model):  # Before the optimizer is made.\n    model.to(device, {})\n",
-                        torchDtype(global.variable));
-    bool hasHalfWeights = global.variable == kFloat16, autocasts = isMixed;
+std::string torchCode(const Project& project, const Variant& variant, PortableVariant& portable) {
+    Variant inTorch{"", {.global = portable.global}, variant.lossScale};
+    inTorch.lossScale.mode = portable.scaling;
+    bool hasHalfWeights = portable.global.variable == kFloat16,
+         autocasts = portable.global.variable != portable.global.compute;
     for (const auto& [layer, policy] : portable.layers) {
-        std::string path = layer->name;
-        std::ranges::replace(path, '/', '.');
-        code += fmt::format("    set_policy(model.get_submodule({}), {}, {})\n", pythonLiteral(path),
-                            torchDtype(policy.variable), torchDtype(policy.compute));
+        inTorch.policies.overrides[layer->name] = policy;
         hasHalfWeights = hasHalfWeights || policy.variable == kFloat16;
         autocasts = autocasts || policy.variable != policy.compute;
     }
-    if (autocasts)
+    if (autocasts && variant.policies.framework != Framework::PyTorch)
         portable.notes
             ["Autocast chooses a format for each operation and not for each layer, so some run in float32 there."];
-    if (scales && hasHalfWeights)
-        portable
-            .notes["PyTorch has no equivalent of loss scaling on float16 weights: GradScaler refuses their gradients."];
-    code += "\n\ndef train_step(model, optimizer, loss_function, x, y):\n    optimizer.zero_grad()\n";
-    code += isMixed ? fmt::format("    with torch.autocast(device, dtype={}):\n        output = model(x)\n",
-                                  torchDtype(global.compute))
-                    : fmt::format("    output = model(x.to({}) if x.is_floating_point() else x)\n",
-                                  torchDtype(global.compute));
-    code += global.compute == kFloat64 ? "    loss = loss_function(output, y)\n"
-                                       : "    loss = loss_function(output.float(), y)\n";
-    if (!scales) return code + "    loss.backward()\n    optimizer.step()\n    return loss\n";
-    return fmt::format(
-        "{}    scaler.scale(loss).backward()\n    scaler.step(optimizer)\n    scaler.update({})\n    return loss\n",
-        code, portable.scaling == LossScaleMode::Fixed ? pythonLiteral(scaling.initial) : "");
+    if (portable.scaling != LossScaleMode::Off && hasHalfWeights) {
+        portable.notes
+            ["PyTorch has no equivalent of loss scaling on float16 weights, as GradScaler refuses their gradients. So "
+             "this does not scale."];
+        inTorch.lossScale.mode = LossScaleMode::Off;
+    }
+    return torchPolicyCode(project, inTorch, variant.policies.global.operands == OperandFormat::Tf32);
 }
 
 }  // namespace
 
 std::string variantCode(const Project& project, const Variant& variant, CodeTarget target) {
     const bool isKeras = target == CodeTarget::Keras;
+    if (isKeras && hasModules(project.graph))
+        refuse("the model came from PyTorch, so Keras has none of its layers. Ask for PyTorch code.");
     const char* const library = isKeras ? "Keras" : "PyTorch";
     PortableVariant portable = toPortable(project, variant, library, isKeras);
     const std::string code =
-        isKeras ? kerasCode(project, variant.lossScale, portable) : torchCode(variant.lossScale, portable);
+        isKeras ? kerasCode(project, variant.lossScale, portable) : torchCode(project, variant, portable);
     std::string heading = pythonComment(
         fmt::format("{} under {}.", project.title.empty() ? "The model" : project.title, variant.policies.describe()));
     const Framework framework = variant.policies.framework;
-    heading += pythonComment(isKeras && framework == Framework::Keras ? describeFramework(framework)
-                                                                      : describeUnjudgedExport(framework, library));
+    heading += pythonComment(framework == (isKeras ? Framework::Keras : Framework::PyTorch)
+                                 ? describeFramework(framework)
+                                 : describeUnjudgedExport(framework, library));
     for (const std::string& sentence : describeNotes(portable.notes)) heading += pythonComment(sentence);
     // Python reads "coding: NAME" in a comment on the first two lines as the file's encoding, and the first match wins.
     if (heading.find("coding:") != std::string::npos || heading.find("coding=") != std::string::npos)
