@@ -134,10 +134,10 @@ list(FILTER slow_tests INCLUDE REGEX "^(oracle|kernels|rounding|whole_models)\\.
 list(FILTER slow_tests EXCLUDE REGEX "\\.quick$|^rounding\\.AVX2$")
 set_tests_properties(${slow_tests}
     advisor checkpoint explain gpu replicas rounding text keras_recorded manual
-    command_line examples lessons outputs
+    command_line examples lessons outputs pytorch
     window data_window diagnostics_window editor_window lesson_window preview_window public_data_window random_edits
     runs_window sequence_window compare_window large_model_window predict_window train_window
-    keras_mutation mutation
+    keras_mutation pytorch_mutation mutation
     PROPERTIES LABELS slow)
 add_custom_target(quick_tier)
 add_dependencies(quick_tier mantissa conformance_test engine_tests cli_tests window_tests)

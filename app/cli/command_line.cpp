@@ -19,7 +19,7 @@ struct WindowOptions {
     StoreOptions store;
 
     void declare(ArgumentParser& parser) {
-        parser.positional("FILE", &file, "A project, a Keras model, a lesson or a store to open");
+        parser.positional("FILE", &file, "A project, a Keras or PyTorch model, a lesson or a store to open");
         store.declare(parser);
     }
 };

@@ -3,18 +3,33 @@
 #include "engine/data/fitted_preprocessing.h"
 #include "engine/data/starter_model.h"
 #include "engine/data/text/corpus.h"
+#include "engine/model/modules.h"
 
 namespace mantissa {
 namespace {
 
 constexpr double kDefaultValidationSplit = 0.2;
 
+/// Returns the inputs of a PyTorch model that has several, or that needs no targets.
+std::vector<std::string> namedInputsOf(const Graph& graph) {
+    std::vector<std::string> inputs;
+    for (const Layer& layer : graph.layers) {
+        if (layer.className == kInputClass) inputs.push_back(layer.name);
+    }
+    return hasModules(graph) && (inputs.size() > 1 || hasOwnLoss(graph)) ? inputs : std::vector<std::string>{};
+}
+
+DataSummary summarizeFor(const std::vector<std::string>& inputs, const DataSpec& spec, const Cancelled& cancelled) {
+    std::optional<DataSummary> named = summarizeNamedInputs(spec, inputs);
+    return named ? std::move(*named) : summarizeData(spec, cancelled);
+}
+
 /// Holds out a validation split if the source has no validation data of its own.
-DataSummary summarizeNewSource(DataSpec spec, const Cancelled& cancelled) {
-    DataSummary dataSummary = summarizeData(spec, cancelled);
+DataSummary summarizeNewSource(const std::vector<std::string>& inputs, DataSpec spec, const Cancelled& cancelled) {
+    DataSummary dataSummary = summarizeFor(inputs, spec, cancelled);
     if (!dataSummary.problem.empty() || dataSummary.validationRows > 0) return dataSummary;
     spec.validationSplit = kDefaultValidationSplit;
-    DataSummary split = summarizeData(spec, cancelled);
+    DataSummary split = summarizeFor(inputs, spec, cancelled);
     return split.problem.empty() ? std::move(split) : std::move(dataSummary);
 }
 
@@ -109,11 +124,11 @@ void AnalysisController::startDataSummary() {
     dataInfo_ = {};
     compatibilityKey_.reset();
     if (spec.empty()) return readJob_.cancel();
-    readJob_.start([this, spec, isNew = sourceIsNew_](const Cancelled& cancelled) {
-        return
-            [this, spec, dataSummary = isNew ? summarizeNewSource(spec, cancelled) : summarizeData(spec, cancelled)] {
-                onDataSummaryDone(spec, dataSummary);
-            };
+    readJob_.start([this, spec, isNew = sourceIsNew_,
+                    inputs = namedInputsOf(document_.project().graph)](const Cancelled& cancelled) {
+        return [this, spec,
+                dataSummary = isNew ? summarizeNewSource(inputs, spec, cancelled)
+                                    : summarizeFor(inputs, spec, cancelled)] { onDataSummaryDone(spec, dataSummary); };
     });
 }
 
@@ -126,7 +141,8 @@ void AnalysisController::onDataSummaryDone(const DataSpec& requested, const Data
 
     const bool followsData = proposal_ && project.weights->empty() && proposal_->graph == project.graph &&
                              proposal_->training.losses == project.training.losses;
-    const std::optional<Project> earlier = std::exchange(proposal_, makeStarterProject(dataSummary));
+    const std::optional<Project> earlier = std::exchange(
+        proposal_, dataSummary.namedInputs.empty() ? std::optional(makeStarterProject(dataSummary)) : std::nullopt);
     if (isLastEdit) {
         // The summary's guesses are not saved for a user's own model, whose names may match other arrays.
         DataSpec resolved = followsData || project.graph.nodes.empty() ? dataSummary.spec : requested;

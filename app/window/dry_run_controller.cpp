@@ -1,6 +1,7 @@
 #include "app/window/dry_run_controller.h"
 
 #include "engine/diagnostics/dry_run.h"
+#include "engine/model/modules.h"
 #include "widgets/common/qt_strings.h"
 
 namespace mantissa {
@@ -16,7 +17,7 @@ bool sampleMatchesInputs(const DataCompatibility& fit, const LoweredModel& model
         const auto given = batch.inputs.find(input.name);
         if (given == batch.inputs.end()) return false;
         if (!model.dynamicInputs.contains(input.name))
-            return given->second.size() == batch.rows * model.program.type(input.tensor).size();
+            return given->second.size() == batch.rows * elementCount(model.declaredSampleShape(input));
         return std::ranges::equal(
             model.declaredSampleShape(input), withoutBatch(given->second.shape),
             [](int64_t declared, int64_t size) { return declared == kDynamicSize || declared == size; });
@@ -39,7 +40,8 @@ void DryRunController::refresh() {
         std::tie(lastMatch_, lastMatchSource_) = std::pair(analysis.data.fit, analysis.project.data);
     job_.cancel();
     if (!editor_.isDryRunEnabled()) return editor_.setDryRun({});
-    if (analysis.parameters > kMaxDryRunParameters)
+    // The weights of a PyTorch model are read in place.
+    if (analysis.parameters > kMaxDryRunParameters && !hasModules(analysis.project.graph))
         return editor_.setDryRun(
             {{}, tr("A model of more than %L1 parameters is too large to try.").arg(kMaxDryRunParameters)});
 

@@ -34,7 +34,7 @@ FileFormats exportFormatsFor(const Project& project, const Variant& variant) {
 KerasCommands::KerasCommands(QMenu* menu, EditorState& editor, ProjectFiles& files, DiskWorker& disk,
                              QStatusBar& status, const TrainedWeightsTracker& weightsTracker)
     : QObject(menu), editor_(editor), files_(files), disk_(disk), status_(status), weightsTracker_(weightsTracker) {
-    menu->addAction(tr("Export as &Keras Model…"), this, &KerasCommands::exportModel)->setObjectName("exportKeras");
+    menu->addAction(tr("Export the &Model…"), this, &KerasCommands::exportModel)->setObjectName("exportKeras");
     menu->addAction(tr("&Copy the Variant as Keras Code"), this, [this] { copyCode(CodeTarget::Keras); })
         ->setObjectName("copyKeras");
     menu->addAction(tr("Copy the Variant as &PyTorch Code"), this, [this] { copyCode(CodeTarget::PyTorch); })
@@ -55,7 +55,7 @@ void KerasCommands::exportModel() {
         Q_EMIT disk_.failed(asSentence("the model cannot be exported: " + *error));
         return;
     }
-    const Path path = askWhereToSave(status_.window(), tr("Export as Keras Model"), qs(nameFiltersOf(formats)),
+    const Path path = askWhereToSave(status_.window(), tr("Export the Model"), qs(nameFiltersOf(formats)),
                                      titleOf(project), qs(formats.front()->extensions.front().substr(1)));
     if (path.empty()) return;
     disk_.run([this, loadModel, path] {
@@ -74,7 +74,7 @@ void KerasCommands::showExportResult(const Path& path, const ChosenModel& model,
     status_.showMessage(summary, kMessageMilliseconds);
     QStringList allNotes = model.caveat.isEmpty() ? QStringList() : QStringList{model.caveat};
     for (const std::string& note : notes) allNotes << qs(note);
-    if (!allNotes.empty()) showResultMessage(status_.window(), tr("Export as Keras Model"), summary, allNotes);
+    if (!allNotes.empty()) showResultMessage(status_.window(), tr("Export the Model"), summary, allNotes);
 }
 
 void KerasCommands::copyCode(CodeTarget target) {

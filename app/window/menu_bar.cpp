@@ -76,7 +76,10 @@ void MenuBar::addViewMenu(const Pages& pages, QAction* presentation) {
 }
 
 void MenuBar::addRunMenu(const RunToolBar& toolBar) {
-    addMenu(tr("&Run"))->addActions({toolBar.run, toolBar.pause, toolBar.step, toolBar.stop});
+    QMenu* runMenu = addMenu(tr("&Run"));
+    runMenu->addActions({toolBar.run, toolBar.pause, toolBar.step, toolBar.stop});
+    runMenu->addSeparator();
+    runMenu->addActions({toolBar.twin, toolBar.backups});
 }
 
 void MenuBar::addLessonsMenu(const std::vector<StartCard>& bundled, LessonController& lessons, ProjectFiles& files) {

@@ -112,6 +112,8 @@ void TrainingController::onStateChanged(RunState state) {
 TrainingRequest TrainingController::currentRequest() const {
     TrainingRequest request{document_.project(), store_.path(), backend()};
     request.project.title = titleOf(request.project).toStdString();
+    request.twin = toolBar_.twin->isChecked();
+    request.checkpoints.isOn = toolBar_.backups->isChecked();
     request.project.variants.clear();
     for (const size_t index : toolBar_.tickedVariants())
         request.project.variants.push_back(document_.project().variants.at(index));

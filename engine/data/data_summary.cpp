@@ -319,4 +319,40 @@ DataSummary summarizeData(const DataSpec& spec, const Cancelled& cancelled) {
     return summary;
 }
 
+std::optional<DataSummary> summarizeNamedInputs(const DataSpec& spec, const std::vector<std::string>& inputs) {
+    if (inputs.empty() || !namesArrayArchive(spec.path)) return std::nullopt;
+    DataSummary summary{.spec = spec, .task = spec.task, .namedInputs = inputs};
+    std::vector<Array> shown;
+    const auto error = whyRefused([&] {
+        summary.cells.emplace_back();
+        for (const std::string& name : arrayNamesIn(spec.path)) {
+            Array array =
+                loadArrayArchive(spec.path, [&](const std::string& other) { return other == name; }).at(0).array;
+            const bool isInput = std::ranges::count(inputs, name) > 0 && array.rows() > 0;
+            summary.columns.push_back({name, describe(array.shape) + ", " + describe(rangeOf(array)),
+                                       isInput ? Role::Feature : Role::Unused});
+            if (!isInput) continue;
+            summary.trainingRows = array.rows();
+            summary.cells.front().push_back(name);
+            shown.push_back(sliceRows({array.rows(), {{name, std::move(array)}}}, 0, kRowsShown).inputs.at(name));
+        }
+        if (spec.validationSplit > 0) {
+            const int64_t rows =
+                std::exchange(summary.trainingRows, trainingRowCount(summary.trainingRows, spec.validationSplit));
+            summary.validationRows = rows - summary.trainingRows;
+        } else if (!spec.validationPath.empty()) {
+            for (const NamedArray& each :
+                 loadArrayArchive(spec.validationPath, [&](const std::string& name) { return name == inputs.front(); }))
+                summary.validationRows = each.array.rows();
+        }
+    });
+    if (shown.size() != inputs.size()) return std::nullopt;
+    summary.problem = error.value_or("");
+    for (int64_t row = 0; row < std::ranges::min_element(shown, {}, &Array::rows)->rows(); ++row) {
+        std::vector<std::string>& cells = summary.cells.emplace_back();
+        for (const Array& array : shown) cells.push_back(describeTarget(array, row));
+    }
+    return summary;
+}
+
 }  // namespace mantissa

@@ -53,10 +53,16 @@ struct DataSummary {
     /// The x, y and target of some rows, for a scatter plot, if a sample is a point in a plane.
     std::vector<std::array<double, 3>> points{};
 
+    /// The arrays that feed a model which takes its inputs by name. If there are any, no task or target is guessed.
+    std::vector<std::string> namedInputs{};
+
     bool holdsImages() const { return images.rows() > 0; }
 };
 
 /// Reads and describes the data. An InputError is reported in `problem`, and never thrown.
 DataSummary summarizeData(const DataSpec& spec, const Cancelled& cancelled = {});
+
+/// Describes an archive as the data of a model with these inputs. Returns nothing unless it has an array for each.
+std::optional<DataSummary> summarizeNamedInputs(const DataSpec& spec, const std::vector<std::string>& inputs);
 
 }  // namespace mantissa

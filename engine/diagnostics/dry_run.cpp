@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/model/modules.h"
 #include "engine/numerics/random.h"
 
 namespace mantissa {
@@ -18,7 +19,10 @@ Graph withEveryNodeAsOutput(const Graph& graph, const LoweredModel& model) {
     for (size_t node = 0; node < graph.nodes.size(); ++node) {
         if (model.results[node].empty()) continue;
         const Node& kept = part.nodes.emplace_back(graph.nodes[node]);
-        part.outputs.push_back({kept.name, {kept.name}});
+        const auto shown = std::ranges::find_if(model.results[node], &MaskedTensor::isComputed);
+        if (shown != model.results[node].end())
+            part.outputs.push_back(
+                {kept.name, {kept.name, static_cast<size_t>(shown - model.results[node].begin())}, !kept.code});
         called.insert(kept.layer);
     }
     for (const Layer& layer : graph.layers) {
@@ -27,7 +31,7 @@ Graph withEveryNodeAsOutput(const Graph& graph, const LoweredModel& model) {
     return part;
 }
 
-Batch randomBatch(const LoweredModel& model, int64_t rows) {
+Batch randomBatch(const LoweredModel& model, int64_t rows, bool hasMasks) {
     Batch batch{rows};
     for (const auto& [name, tensor] : model.inputs) {
         const Shape shape = withBatch(rows, withoutBatch(model.program.shape(tensor)));
@@ -36,7 +40,8 @@ Batch randomBatch(const LoweredModel& model, int64_t rows) {
         const std::optional<int64_t> vocabularySize = model.vocabularySizeOf(tensor);
         for (uint32_t i = 0; i < values.size(); ++i)
             values[i] = vocabularySize ? static_cast<float>(key.bits32(i) % *vocabularySize)
-                                       : 2 * uniformFromBits(key.bits32(i)) - 1;
+                        : hasMasks && !model.program.type(tensor).isReal() ? 1
+                                                                           : 2 * uniformFromBits(key.bits32(i)) - 1;
         batch.inputs[name] = {shape, std::move(values)};
     }
     return batch;
@@ -51,16 +56,32 @@ std::map<std::string, ValueRange> dryRunBatch(Task task, const Policies& policie
     for (const std::vector<MaskedTensor>& results : model.results)
         values += results.empty() ? 0 : model.program.type(results.front().tensor).size();
     // A large model gets fewer rows, so that the answer comes at once.
-    const int64_t rows = std::clamp<int64_t>(kMaxDryRunValues / values, 2, kMaxDryRunRows);
+    const std::optional<int64_t> fixedRows = fixedBatchSizeOf(task.graph);
+    const int64_t rows = fixedRows.value_or(std::clamp<int64_t>(kMaxDryRunValues / values, 2, kMaxDryRunRows));
+    const bool isPyTorch = hasModules(task.graph);
     task.graph = withEveryNodeAsOutput(task.graph, model);
     if (task.graph.nodes.empty()) return {};
 
     Arena arena(backend);
     Runner runner(std::move(task), policies, weights, arena);
-    const Runner::Result result =
-        runner.run(Mode::InferAsInTraining, batch ? sliceRows(*batch, 0, rows) : randomBatch(model, rows), {.step = 1});
+    const Runner::Result result = runner.run(
+        isPyTorch ? Mode::Infer : Mode::InferAsInTraining,
+        batch ? filledTo(sliceRows(*batch, 0, rows), fixedRows.value_or(0)) : randomBatch(model, rows, isPyTorch),
+        {.step = 1});
     std::map<std::string, ValueRange> ranges;
     for (const auto& [name, tensor] : result.plan().outputs) ranges[name] = rangeOf(result.read(tensor));
+    return ranges;
+}
+
+std::map<std::string, ValueRange> rangesByLayer(const Graph& graph, const std::map<std::string, ValueRange>& ofNodes) {
+    const auto width = [](const ValueRange& range) { return std::pair(range.notFinite, range.magnitude()); };
+    std::map<std::string, ValueRange> ranges;
+    for (const Node& node : graph.nodes) {
+        const auto own = ofNodes.find(node.name);
+        if (own == ofNodes.end()) continue;
+        ValueRange& widest = ranges.try_emplace(node.layer, own->second).first->second;
+        if (width(own->second) > width(widest)) widest = own->second;
+    }
     return ranges;
 }
 

@@ -17,8 +17,12 @@ std::vector<LayerReport> reportLayers(const Graph& graph, const LoweredModel& mo
         LayerReport& report = reports.emplace_back(LayerReport{layer.name, displayClassOf(layer)});
         if (model.policies.contains(layer.name)) report.policy = model.policies.at(layer.name);
     }
-    for (size_t node = graph.nodes.size(); node-- > 0;) {
-        if (model.results[node].empty()) continue;
+    // A layer shows the result of its first call, and a module that of its last operations.
+    std::set<std::string_view> reported;
+    for (size_t node = 0; node < graph.nodes.size(); ++node) {
+        if (model.results[node].empty() ||
+            (!reported.insert(graph.nodes[node].layer).second && !graph.nodes[node].code))
+            continue;
         LayerReport& report = reports[reportIndices.at(graph.nodes[node].layer)];
         report.output = model.results[node].front().shape;
         report.outputDtype = dtypeOf(program.type(model.results[node].front().tensor));

@@ -29,10 +29,11 @@ MemoryUse memoryUse(const LoweredModel& model, const OptimizerRule& optimizer, U
     }
 
     std::vector<bool> batched(program.tensors().size());
+    const int64_t loweredRows = model.inputs.empty() ? 1 : program.shape(model.inputs.front().tensor).front();
+    const double factor = static_cast<double>(batchSize) / static_cast<double>(loweredRows);
     const auto add = [&](TensorId id, bool hasRows) {
         batched[program.owner(id)] = hasRows;
-        use.activations +=
-            bytesOf(program.tensors()[id], program.format(id)) * static_cast<double>(hasRows ? batchSize : 1);
+        use.activations += bytesOf(program.tensors()[id], program.format(id)) * (hasRows ? factor : 1);
     };
     for (const NamedTensor& input : model.inputs) add(input.tensor, true);
     for (const Instruction& instruction : program.instructions) {
@@ -43,13 +44,6 @@ MemoryUse memoryUse(const LoweredModel& model, const OptimizerRule& optimizer, U
         for (const TensorId id : writesOf(instruction.operation)) add(id, hasRows);
     }
     return use;
-}
-
-std::string describeBytes(double bytes) {
-    constexpr std::array kUnits{"B", "kB", "MB", "GB", "TB"};
-    size_t unit = 0;
-    for (; bytes >= 999.5 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
-    return fmt::format("{:.3g} {}", bytes, kUnits.at(unit));
 }
 
 }  // namespace mantissa

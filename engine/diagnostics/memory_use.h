@@ -17,10 +17,7 @@ struct MemoryUse {
     double total() const { return variables + gradients + slots + activations; }
 };
 
-/// Estimates the memory that training needs. `model` must have been lowered for a batch of one row.
+/// Estimates the memory that training needs.
 MemoryUse memoryUse(const LoweredModel& model, const OptimizerRule& optimizer, UpdateMode update, int64_t batchSize);
-
-/// Returns text such as "1.5 MB".
-std::string describeBytes(double bytes);
 
 }  // namespace mantissa

@@ -18,6 +18,10 @@ std::vector<std::string> resetPoisonedStatistics(Weights& state, const Runner& r
         return false;
     };
     for (const Variable& variable : runner.variables()) {
+        if (const bool isVariance = variable.name.ends_with("/running_var");
+            (isVariance || variable.name.ends_with("/running_mean")) && isPoisoned(variable.name))
+            state[reset.emplace_back(variable.name)].values =
+                std::vector<float>(variable.type.size(), isVariance ? 1 : 0);
         const bool isMoving = hasTrait(innermost(*runner.task().graph.findLayer(variable.layer)).className,
                                        LayerTrait::UsesBatchStatistics);
         if (isMoving && !variable.trainable && isPoisoned(variable.name))

@@ -1,6 +1,8 @@
 #include "engine/diagnostics/value_range.h"
 
+#include <mutex>
 #include "engine/diagnostics/skip_cause.h"
+#include "engine/ops/open_file.h"
 
 namespace mantissa {
 namespace {
@@ -35,7 +37,34 @@ ValueRange measureValueRange(const std::vector<Number>& values, size_t first, si
 }  // namespace
 
 ValueRange rangeOf(const Array& array, int64_t first, int64_t stride) {
+    // A few values of a large file are not worth reading all of it for.
+    if (constexpr int64_t kSparse = 4096; stride > kSparse && std::holds_alternative<FileElements>(array.values)) {
+        std::vector<double> sample;
+        for (int64_t i = first; i < array.size(); i += stride) sample.push_back(array.at(i));
+        return measureValueRange(sample, 0, 1);
+    }
     return visitValues([&](const auto& values) { return measureValueRange(values, first, stride); }, array.values);
+}
+
+double magnitudeOf(const Array& array) {
+    const auto* const elements = std::get_if<FileElements>(&array.values);
+    if (elements == nullptr) return rangeOf(array).magnitude();
+    static std::mutex mutex;
+    static std::map<std::tuple<uint64_t, uint64_t, int64_t>, double> known;
+    const std::scoped_lock lock(mutex);
+    const std::tuple key(elements->file->id(), elements->offset, elements->count);
+    if (known.contains(key)) return known.at(key);
+    double largest = 0;
+    forEachPart(array.values, [&](const Array::Values& part) {
+        visitValues(
+            [&](const auto& values) {
+                for (const double value : values) {
+                    if (std::abs(value) > largest && std::isfinite(value)) largest = std::abs(value);
+                }
+            },
+            part);
+    });
+    return known[key] = largest;
 }
 
 ValueRange rangeOfFeatures(const Array& rows) {

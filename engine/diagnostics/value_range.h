@@ -30,6 +30,9 @@ struct ValueRange {
 /// Returns the statistics of every `stride`th value, starting at `first`.
 ValueRange rangeOf(const Array& array, int64_t first = 0, int64_t stride = 1);
 
+/// Returns rangeOf(array).magnitude(). It remembers that of an array in a file, which the window asks for at each edit.
+double magnitudeOf(const Array& array);
+
 /// As rangeOf(), but also finds integerFeatures if the array is [rows, columns].
 ValueRange rangeOfFeatures(const Array& rows);
 

@@ -64,6 +64,8 @@ struct Node {
 struct Output {
     std::string name;
     Source source;
+    /// False only for one that is added to look inside the model.
+    bool hasBatchAxis = true;
 
     bool operator==(const Output&) const = default;
 };

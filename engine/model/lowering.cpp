@@ -9,6 +9,7 @@
 #include "engine/model/layers/lora.h"
 #include "engine/model/regularizers.h"
 #include "engine/model/scaling_state.h"
+#include "engine/ops/backend.h"
 
 namespace mantissa {
 namespace {
@@ -295,7 +296,8 @@ private:
                 model_.program.origin = {node, Pass::Forward};
                 tensor = modules_->asOutput({*result, &graph_.nodes[node]});
             }
-            if (const Shape shape = model_.program.shape(tensor); shape.empty() || shape[0] != options_.rows)
+            if (const Shape shape = model_.program.shape(tensor);
+                output.hasBatchAxis && (shape.empty() || shape[0] != options_.rows))
                 refuse("output '{}' does not have the batch for its first axis. Transpose it back.", output.name);
             model_.outputs.push_back({output.name, tensor});
         }
@@ -445,6 +447,12 @@ Graph withInputShapes(Graph graph, const InputShapes& sizes) {
 }
 
 Weights initialWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed) {
+    double drawnBytes = 0;
+    for (const Variable& variable : variables)
+        drawnBytes += given.contains(variable.name) ? 0 : 4 * static_cast<double>(variable.type.size());
+    if (const auto free = static_cast<double>(freeBytesOnHost()); drawnBytes > free)
+        refuse("the weights alone need {} of memory, and {} is free. That would hold {:.0f} million parameters.",
+               describeBytes(drawnBytes), describeBytes(free), free / 4e6);
     Weights weights;
     for (const auto& entry : given) {
         if (isScalingState(entry.first)) weights.insert(entry);

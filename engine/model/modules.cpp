@@ -73,8 +73,8 @@ std::vector<ModuleWeight> weightsOf(const Layer& layer) {
 
 std::shared_ptr<const ModuleCode> ModuleCode::from(const Value& value) {
     ModuleCode code{textsIn(value, "stack"), textsIn(value, "inputs"), textsIn(value, "outputs")};
-    if (code.stack.empty() || code.outputs.empty())
-        refuse("its module lacks a stack or outputs. Open the .pt2 file again.");
+    if (code.stack.empty() || code.stack.size() > kMaxModuleDepth || code.outputs.empty())
+        refuse("its module has a wrong stack, or no outputs. Open the .pt2 file again.");
     for (const Value& item : memberOf<Value::List>(value, "operations"))
         code.operations.push_back({memberOf<std::string>(item, "name"), textsIn(item, "results"),
                                    memberOf<Config>(item, "arguments"), memberOf<bool>(item, "no_autocast"),

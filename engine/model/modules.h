@@ -13,6 +13,7 @@ namespace mantissa {
 inline constexpr const char* kModuleClass = "Module";
 /// The name of the model's own layer, whose path is empty. No submodule can have it.
 inline constexpr const char* kRootModule = "forward";
+inline constexpr size_t kMaxModuleDepth = 64;
 /// The output that is the model's own loss.
 inline constexpr const char* kOwnLossOutput = "loss";
 

@@ -3,10 +3,12 @@
 #include "engine/ops/open_file.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <fstream>
 #include <new>
 #include <set>
 
@@ -14,6 +16,10 @@ namespace mantissa {
 namespace {
 
 std::atomic<size_t> bytesHeld = 0;
+
+size_t physicalBytes() {
+    return static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+}
 
 class HostSnapshot final : public Readable {
 public:
@@ -39,7 +45,7 @@ size_t nextStagger(size_t bytes) {
 std::shared_ptr<std::byte> allocatePages(size_t bytes) {
     const size_t stagger = nextStagger(bytes), size = stagger + std::max<size_t>(bytes, 1);
     // Linux overcommits memory, and would kill the process later rather than fail here.
-    if (size > availableOnHost()) throw std::bad_alloc();
+    if (size + bytesHeld > physicalBytes()) throw std::bad_alloc();
     void* const pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) throw std::bad_alloc();
     bytesHeld += size;
@@ -122,9 +128,19 @@ std::unique_ptr<Buffer> mapOnHost(const FileElements& elements) {
     return std::make_unique<HostBuffer>(elements.file->map(elements.offset, elements.bytes()));
 }
 
-size_t availableOnHost() {
-    const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    return physical - std::min<size_t>(physical, bytesHeld);
+size_t freeBytesOnHost() {
+    size_t limit = physicalBytes();
+    if (size_t ofContainer = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> ofContainer)
+        limit = std::min(limit, ofContainer);
+    for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+        if (rlimit own{}; getrlimit(resource, &own) == 0) limit = std::min<size_t>(limit, own.rlim_cur);
+    }
+    size_t free = limit - std::min<size_t>(limit, bytesHeld), kibibytes = 0;
+    std::ifstream system("/proc/meminfo");
+    for (std::string word; system >> word;) {
+        if (word == "MemAvailable:" && system >> kibibytes) free = std::min(free, kibibytes * 1024);
+    }
+    return free;
 }
 
 }  // namespace mantissa

@@ -79,6 +79,9 @@ public:
     virtual Storage storageFor(Format format) const = 0;
     /// Returns a zeroed buffer. Throws std::bad_alloc, or an error that gives the size.
     virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
+    /// Returns how much more it can allocate, if it must be asked first. A device that reports a failed allocation need
+    /// not be.
+    virtual size_t freeBytes() const { return SIZE_MAX; }
     /// Returns a buffer that is the file's own pages, or null if the back end cannot compute on those.
     virtual std::unique_ptr<Buffer> map(const FileElements& /*elements*/) { return nullptr; }
     virtual Executable compile(const std::vector<TensorType>& tensors, std::span<const Operation> operations) = 0;
@@ -104,7 +107,7 @@ constexpr Storage emulatedStorage(Format format) {
 std::unique_ptr<Buffer> allocateOnHost(size_t bytes);
 /// Backend::map() for those back ends.
 std::unique_ptr<Buffer> mapOnHost(const FileElements& elements);
-/// Returns how many more bytes allocateOnHost() would give.
-size_t availableOnHost();
+/// Backend::freeBytes() for those back ends. It heeds other processes, and the limits of this one and of its container.
+size_t freeBytesOnHost();
 
 }  // namespace mantissa

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <iterator>
 #include <string>
@@ -37,6 +38,14 @@ std::string shortList(const Range& items) {
 /// Returns a count with its noun in the singular or plural: "1 step", "2 steps".
 inline std::string counted(int64_t count, std::string_view noun) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+/// Returns text such as "1.5 MB".
+inline std::string describeBytes(double bytes) {
+    constexpr std::array kUnits{"B", "kB", "MB", "GB", "TB"};
+    size_t unit = 0;
+    for (; bytes >= 999.5 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
+    return fmt::format("{:.3g} {}", bytes, kUnits.at(unit));
 }
 
 }  // namespace mantissa

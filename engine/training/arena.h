@@ -11,6 +11,7 @@ public:
 
     Backend& backend() const { return backend_; }
     Buffer& buffer() const { return *buffer_; }
+    size_t bytes() const { return bytes_; }
     /// Makes the buffer at least this large. If it has to grow, its contents are lost.
     void reserve(size_t bytes);
     /// Frees the memory until the next reserve().

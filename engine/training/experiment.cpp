@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/training/batch_prefetcher.h"
+#include "engine/training/memory_check.h"
 #include "engine/training/nudged_twin.h"
 #include "engine/training/overflow_recovery.h"
 #include "engine/training/validation.h"
@@ -59,7 +60,13 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
         stopping.emplace(*setup.training.earlyStopping, task.objectives);
         if (stopping->needsValidation() && source.validationBatches() == 0) throw InputError(kNoValidationDataMessage);
     }
-    const Weights start = initialWeights(lowerChecked(task.graph, {}).variables, setup.weights, task.seed);
+    const std::vector<Variable> variables = lowerChecked(task.graph, {}).variables;
+    const Batch first = source.training(1);
+    TrainedCopies copies{{}, 0, static_cast<int64_t>(workers_.workerCount())};
+    for (const Variant& variant : setup.variants) copies.variants.push_back(variant.policies);
+    if (setup.twin) copies.twins = countNudgedSteps(setup.training, totalSteps_, variables) > 0 ? 2 : 1;
+    requireRoomToTrain(task, copies, first, backend);
+    const Weights start = initialWeights(variables, setup.weights, task.seed);
     for (const Variant& variant : setup.variants) {
         group_.runs.emplace_back(std::make_unique<Trainer>(task, variant, rate, start, arena_, &workers_), backend,
                                  stopping);
@@ -69,7 +76,6 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
         for (Trainer* each : group_.trainers()) each->loadOptimizerState(*setup.optimizerState);
     }
     // Some mistakes show only in training mode, or only at the real batch size.
-    const Batch first = source.training(1);
     for (Trainer* each : group_.trainers()) each->prepare(first);
     for (const auto& entry : changes_) {
         for (const auto& changed : entry.second.policies) checkStrategy(task, changed.second);
@@ -82,7 +88,7 @@ void Experiment::addTwins(const Setup& setup, const Task& task, const LearningRa
     Variant twin{"twin"};
     if (!setup.variants.empty()) twin.policies.framework = setup.variants.front().policies.framework;
     group_.twin.trainer = std::make_unique<Trainer>(task, twin, rate, start, arena_, &workers_);
-    group_.nudgedUntil = countNudgedSteps(setup.training, totalSteps_, start);
+    group_.nudgedUntil = countNudgedSteps(setup.training, totalSteps_, group_.twin.trainer->runner().variables());
     if (group_.nudgedUntil == 0) return;
     const Weights nudged = nudgeWeights(start, group_.twin.trainer->runner().variables(), task.seed);
     group_.nudged.trainer = std::make_unique<Trainer>(task, twin, rate, nudged, arena_, &workers_);

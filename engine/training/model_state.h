@@ -14,8 +14,7 @@ public:
     void assign(const std::string& name, const TensorType& type, const Array& values,
                 const RoundingRule& storageRounding = {});
     /// Makes the tensor the file's own pages, for a model that is not trained. Returns its format there, or nothing if
-    /// the
-    /// back end cannot read it in place.
+    /// the back end cannot read it in place.
     std::optional<Format> map(const std::string& name, const Array& values);
     /// Returns the tensor's address. A new tensor starts at zero, and one in another format is converted first.
     std::byte* bind(const std::string& name, const TensorType& type, const RoundingRule& storageRounding = {});

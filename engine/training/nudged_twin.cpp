@@ -7,11 +7,11 @@
 
 namespace mantissa {
 
-int64_t countNudgedSteps(const TrainingConfig& training, int64_t totalSteps, const Weights& weights) {
+int64_t countNudgedSteps(const TrainingConfig& training, int64_t totalSteps, const std::vector<Variable>& variables) {
     constexpr int64_t kMaxParametersByDefault = int64_t{1} << 26;
     constexpr double kDefaultFraction = 0.1;
     int64_t parameters = 0;
-    for (const auto& entry : weights) parameters += entry.second.size();
+    for (const Variable& variable : variables) parameters += variable.type.size();
     const double fraction = training.nudgedTwin.value_or(parameters <= kMaxParametersByDefault ? kDefaultFraction : 0);
     return static_cast<int64_t>(fraction * static_cast<double>(totalSteps));
 }

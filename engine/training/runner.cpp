@@ -8,6 +8,7 @@
 #include "engine/ops/operations.h"
 #include "engine/ops/upload_download.h"
 #include "engine/plan/weight_updates.h"
+#include "engine/training/memory_check.h"
 
 namespace mantissa {
 namespace {
@@ -202,15 +203,13 @@ void Runner::resetInference() {
 }
 
 Runner::Compiled& Runner::compiledFor(Mode mode, const Batch& batch) {
-    PlanKey key{isBaseline(mode) ? baselinePolicies(layerPolicies_, policies_.framework) : policies_, batch.rows, mode,
-                scalesDynamically_};
-    for (const auto& entry : dynamicInputs_) key.sizes[entry.first] = withoutBatch(batch.inputs.at(entry.first).shape);
-    for (const auto& [name, array] : batch.targets) key.lossArrays[name].targetRank = array.shape.size();
-    for (const auto& [name, array] : batch.sampleWeights)
-        key.lossArrays[name].weightsPerRow = array.size() / batch.rows;
+    PlanKey key = planKeyFor(isBaseline(mode) ? baselinePolicies(layerPolicies_, policies_.framework) : policies_, mode,
+                             batch, dynamicInputs_);
+    key.scalesDynamically = scalesDynamically_;
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
     Backend& backend = arena_.backend();
     Plan plan = makePlan(task_, key, backend);
+    requireRoomFor(plan, batch.rows, arena_);
     arena_.reserve(plan.layout.bytes);
     std::vector<std::byte*> addresses(plan.stored.size() + 1);
     return plans_.emplace(key, Compiled{std::move(plan), backend, std::move(addresses)}).first->second;

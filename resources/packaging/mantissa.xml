@@ -17,4 +17,9 @@
     <sub-class-of type="application/zip"/>
     <glob pattern="*.keras"/>
   </mime-type>
+  <mime-type type="application/x-pytorch-program">
+    <comment>Exported PyTorch program</comment>
+    <sub-class-of type="application/zip"/>
+    <glob pattern="*.pt2"/>
+  </mime-type>
 </mime-info>

@@ -36,6 +36,8 @@ def furnish(folder: Path) -> None:
         "model.keras": KERAS / "rmsprop.keras",
         "model.h5": KERAS / "functions.h5",
         "data.npz": KERAS / "rmsprop.data.npz",
+        "model.pt2": ROOT / "tests/fixtures/pytorch/2.13/decoder.pt2",
+        "text.safetensors": ROOT / "tests/fixtures/pytorch/2.13/decoder.safetensors",
         "photo.png": ROOT / "docs/images/start.png",
         "my.mantissa": ROOT / "projects/saw-tooth.mantissa",
     }.items():
@@ -89,7 +91,7 @@ def check_installation(prefix: Path) -> None:
         return subprocess.check_output(["mantissa", *words], text=True)
 
     lessons = [Path(json.loads(line)["path"]) for line in output("lesson", "--json").splitlines()]
-    assert len(lessons) == 10 and all(prefix in path.resolve().parents for path in lessons), lessons
+    assert len(lessons) == 11 and all(prefix in path.resolve().parents for path in lessons), lessons
     manual = subprocess.check_output(["zcat", prefix / "share/man/man1/mantissa.1.gz"], text=True)
     assert output("--version").split()[1] in manual
     verbs = re.findall(r"^  (\w+)  ", output("--help").partition("ommands:")[2], re.MULTILINE)

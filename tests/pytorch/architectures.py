@@ -56,25 +56,29 @@ WAVE = SIZES | {
 }
 
 
-def text(labels: str = "") -> Tensors:
-    mask = torch.ones(ROWS, STEPS, dtype=torch.int64)
+# A maker of inputs takes 0 for those of the export, and 1 for others, with another batch size and length.
+
+
+def text(other: int, labels: str = "") -> Tensors:
+    mask = torch.ones(ROWS + other, STEPS - 2 * other, dtype=torch.int64)
     mask[-1, -3:] = 0
-    inputs = {"input_ids": torch.randint(3, VOCABULARY, (ROWS, STEPS)), "attention_mask": mask}
+    inputs = {"input_ids": torch.randint(3, VOCABULARY, mask.shape), "attention_mask": mask}
     if labels == "tokens":
         inputs["labels"] = inputs["input_ids"].masked_fill(mask == 0, -100)
     if labels == "classes":
-        inputs["labels"] = torch.tensor([1, 0])
+        inputs["labels"] = torch.arange(len(mask)) % 2
     return inputs
 
 
-def pixels(size: int = 32) -> Tensors:
-    return {"pixel_values": torch.randn(ROWS, 3, size, size)}
+def pixels(other: int) -> Tensors:
+    return {"pixel_values": torch.randn(ROWS + other, 3, 32, 32)}
 
 
-def hugging_face(head: str, kind: str, config: dict[str, object], inputs: Callable[[], Tensors], attention: str | None = None) -> Case:
+def hugging_face(head: str, kind: str, config: dict[str, object], inputs: Callable[[int], Tensors], attention: str | None = None) -> Case:
     settings = transformers.AutoConfig.for_model(kind, **config)
     model = getattr(transformers, "AutoModel" + head).from_config(settings, attn_implementation=attention)
-    return Case(WithLoss(without_dropout(model)), inputs())
+    loops_over_steps = kind == "mamba"
+    return Case(WithLoss(without_dropout(model)), inputs(0), None if loops_over_steps else inputs(1))
 
 
 def from_timm(name: str, size: int = 64, **settings: object) -> Case:
@@ -83,7 +87,7 @@ def from_timm(name: str, size: int = 64, **settings: object) -> Case:
 
 
 def language_models() -> dict[str, Callable[[], Case]]:
-    tokens, classes = partial(text, "tokens"), partial(text, "classes")
+    tokens, classes = partial(text, labels="tokens"), partial(text, labels="classes")
     gpt = {"vocab_size": VOCABULARY, "n_embd": 32, "n_layer": 2, "n_head": 4, "use_cache": False}
     causal = dict.fromkeys(["llama", "qwen2", "qwen3", "gemma", "olmo2", "phi", "granite", "cohere"], DECODER) | {
         "gemma2": DECODER | {"sliding_window": 4},
@@ -134,7 +138,8 @@ def vision_and_audio_models() -> dict[str, Callable[[], Case]]:
         "convnextv2": stages | {"num_stages": 2},
         "swin": swin,
         "swinv2": swin,
-        "mobilenet_v2": {"depth_multiplier": 0.25},
+        "mobilenet_v2": {"depth_multiplier": 0.25, "hidden_act": "gelu", "output_stride": 8},
+        
     }
     cases = {kind: partial(hugging_face, "", kind, config, pixels) for kind, config in vision.items()}
     segformer = stages | {"num_encoder_blocks": 2, "num_attention_heads": [1, 2], "sr_ratios": [2, 1]}
@@ -143,25 +148,25 @@ def vision_and_audio_models() -> dict[str, Callable[[], Case]]:
         "ForSemanticSegmentation",
         "segformer",
         segformer | {"decoder_hidden_size": 8, "num_labels": 3},
-        lambda: pixels() | {"labels": torch.randint(3, (ROWS, 32, 32))},
+        lambda other: pixels(other) | {"labels": torch.randint(3, (ROWS + other, 32, 32))},
     )
     both = {"text_config": SIZES | {"eos_token_id": 2}, "vision_config": VIT, "projection_dim": 8}
-    cases["clip"] = partial(hugging_face, "", "clip", both, lambda: text() | pixels())
+    cases["clip"] = partial(hugging_face, "", "clip", both, lambda _: text(0) | pixels(0))
     for kind in ["wav2vec2", "hubert", "wavlm"]:
-        cases[kind] = partial(hugging_face, "", kind, WAVE, lambda: {"input_values": torch.randn(ROWS, 200)})
+        cases[kind] = partial(hugging_face, "", kind, WAVE, lambda other: {"input_values": torch.randn(ROWS + other, 200)})
     cases["whisper"] = partial(
         hugging_face,
         "ForSpeechSeq2Seq",
         "whisper",
         SEQ2SEQ | {"num_mel_bins": 8, "max_source_positions": 10},
-        lambda: {"input_features": torch.randn(ROWS, 8, 20), "labels": text()["input_ids"]},
+        lambda other: {"input_features": torch.randn(ROWS + other, 8, 20), "labels": text(other)["input_ids"]},
     )
     cases["audio-spectrogram-transformer"] = partial(
         hugging_face,
         "",
         "audio-spectrogram-transformer",
         SIZES | {"num_mel_bins": 32, "max_length": 40},
-        lambda: {"input_values": torch.randn(ROWS, 40, 32)},
+        lambda other: {"input_values": torch.randn(ROWS + other, 40, 32)},
     )
     return cases
 

@@ -21,7 +21,18 @@ class WithLoss(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, **inputs: Tensor) -> Tensors:
+    # The inputs are spelt out, as dynamic_shapes does not reach into **kwargs.
+    def forward(
+        self,
+        x: Tensor | None = None,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        pixel_values: Tensor | None = None,
+        input_values: Tensor | None = None,
+        input_features: Tensor | None = None,
+    ) -> Tensors:
+        inputs = {name: value for name, value in locals().items() if torch.is_tensor(value)}
         outputs = {name: value for name, value in named(self.model(**inputs)).items() if torch.is_tensor(value)}
         if "loss" not in outputs:
             outputs["loss"] = sum((y.float() + 1).sin().mean() for y in outputs.values() if y.is_floating_point())
@@ -51,10 +62,12 @@ class Case:
     def predict(self) -> Tensors:
         return named(copy.deepcopy(self.model).eval()(**self.data))
 
-    def stepped(self, learning_rate: float) -> Tensors:
+    def stepped(self, learning_rate: float, autocast: torch.dtype | None = None) -> Tensors:
         """Returns the state_dict after one step of plain SGD."""
         model = copy.deepcopy(self.model).train()
-        model(**self.data)["loss"].backward()
+        with torch.autocast("cpu", autocast, enabled=autocast is not None):
+            loss = model(**self.data)["loss"]
+        loss.backward()
         torch.optim.SGD(model.parameters(), learning_rate).step()
         return model.state_dict()
 

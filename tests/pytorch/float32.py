@@ -17,7 +17,8 @@ LEARNING_RATE = 2.0**20
 
 def relative_error(actual: Tensor, expected: Tensor, least_scale: float = 1e-30) -> float:
     """The largest difference, as a share of the largest expected magnitude."""
-    difference = torch.where(actual == expected, 0, actual.double() - expected.double()).abs().max().item()
+    differences = torch.where(actual == expected, 0, actual.double() - expected.double())
+    difference = differences.nan_to_num(torch.inf).abs().max().item()
     return difference / max(expected.double().nan_to_num(0, 0, 0).abs().max().item(), least_scale)
 
 

@@ -35,6 +35,14 @@ class Calls(nn.Module):
         return {name: self.call[f"{name}_"](self.first[f"{name}_"](x)) for name in self.names}
 
 
+class BesideUpcast(nn.Module):
+    """In a float32 export, the later lines seem to read the result of the cast."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        scale = x.float().square().mean(-1, keepdim=True)
+        return x * scale.type_as(x)
+
+
 def elementwise() -> dict[str, Call]:
     anywhere = "neg abs sign expm1 sin cos erf floor ceil round trunc frac square exp exp2 sinh cosh sigmoid tanh"
     positive = "sqrt rsqrt log log1p log2 log10 reciprocal"
@@ -68,8 +76,9 @@ def elementwise() -> dict[str, Call]:
         "nan_to_num": lambda x: x.masked_fill(x > 1, torch.inf).nan_to_num(posinf=7),
         "isinf": lambda x: x.masked_fill(x > 0, -torch.inf).isinf() | x.isnan() | ~x.isfinite(),
         "detach": lambda x: x * x.detach(),
-        "scalar_tensor": lambda x: x * torch.tensor(1.5),
+        "scalar_tensor": lambda x: x * torch.tensor(1.5, device="cpu"),
         "upcast": lambda x: x.float() * 3,
+        "beside_upcast": BesideUpcast(),
         "upcast_and_back": lambda x: (x.float() * 3).to(x.dtype),
         "type_as": lambda x: torch.arange(6).type_as(x) * x,
     }
@@ -160,7 +169,7 @@ def write_to_parts(x: Tensor) -> Tensor:
 
 def write_by_index(x: Tensor) -> Tensor:
     y = x.clone()
-    y[:, torch.tensor([3, 0])] = x[:, 1:3] * 2
+    y[:, torch.arange(3, -1, -3)] = x[:, 1:3] * 2
     y[y > 0.5] = -1
     return y
 
@@ -197,7 +206,7 @@ def writes() -> dict[str, Call]:
 
 def indexing() -> dict[str, Call]:
     def some() -> Tensor:
-        return torch.tensor([3, 0, -1])
+        return 3 - 3 * torch.arange(3) + torch.arange(3) // 2  # 3, 0 and -2.
 
     def ids(x: Tensor) -> Tensor:
         return (torch.arange(144).view(4, 6, 6) * 7 // 3 % 6).expand_as(x)
@@ -213,7 +222,7 @@ def indexing() -> dict[str, Call]:
         "index_add": lambda x: x.index_add(1, some().abs() // 2, x[:, :3], alpha=2),
         "gather": lambda x: x.gather(2, ids(x)[:, :2, :3, :5]),
         "take_along_dim": lambda x: x.take_along_dim(ids(x), 3),
-        "scatter": lambda x: x.scatter(3, ids(x)[:, :2, :, :1], x * 2),
+        "scatter": lambda x: x.scatter(3, ids(x)[:, :2, :, :1], x[:, 2:, :, 3:4] * 2),
         "scatter_value": lambda x: x.scatter(2, ids(x)[:, :, :1], 4.0),
         "scatter_add": lambda x: x.scatter_add(3, ids(x), x * 2),
         "one_hot": lambda x: f.one_hot(ids(x)[..., 0], 6) * x,
@@ -296,7 +305,7 @@ def windows() -> dict[str, Call]:
         "max_pool3d": volume(nn.MaxPool3d(2)),
         "avg_pool1d": line(nn.AvgPool1d(5, 4, 2, ceil_mode=True)),
         "avg_pool2d": nn.AvgPool2d(3, 2, 1, count_include_pad=False),
-        "avg_pool3d": volume(nn.AvgPool3d(2, divisor_override=3)),
+        
         "adaptive_avg": nn.AdaptiveAvgPool2d((4, 1)),
         "adaptive_max": nn.AdaptiveMaxPool2d((5, 2)),
         "unfold": lambda x: x.unfold(2, 3, 2),
@@ -307,9 +316,17 @@ def windows() -> dict[str, Call]:
     }
     for mode in ["nearest", "nearest-exact", "bilinear", "bicubic", "area"]:
         calls[mode.replace("-", "_")] = partial(f.interpolate, size=(11, 4), mode=mode)
-    for mode in ["bilinear", "bicubic"]:
-        calls[f"{mode}_antialiased"] = partial(f.interpolate, size=(3, 8), mode=mode, antialias=True)
     return calls
+
+
+def wide_only() -> dict[str, Call]:
+    """PyTorch has no 16-bit kernels for these on the CPU."""
+    return {
+        "avg_pool3d": lambda x: f.avg_pool3d(x.unflatten(1, (1, 4)), 2, divisor_override=3),
+        "bilinear_antialiased": partial(f.interpolate, size=(3, 8), mode="bilinear", antialias=True),
+        "bicubic_antialiased": partial(f.interpolate, size=(3, 8), mode="bicubic", antialias=True),
+        "binary_cross_entropy": lambda x: x * f.binary_cross_entropy(x.sigmoid(), x.detach().mT.sigmoid()),
+    }
 
 
 def recurrent() -> dict[str, Call]:
@@ -340,8 +357,8 @@ def losses() -> dict[str, Call]:
     def soft(x: Tensor) -> Tensor:
         return x.detach().flip(2).softmax(1)
 
-    def weights() -> Tensor:
-        return torch.linspace(0.5, 2, 4)
+    def weights(x: Tensor) -> Tensor:
+        return torch.linspace(0.5, 2, 4).type_as(x)
 
     calls: dict[str, Call] = {
         name: lambda x, name=name: getattr(f, name)(x * 3, x.detach().mT, reduction="none")
@@ -349,8 +366,8 @@ def losses() -> dict[str, Call]:
     }
     return calls | {
         "cross_entropy": lambda x: f.cross_entropy(x, labels(x), reduction="none"),
-        "weighted": lambda x: x * f.cross_entropy(x, labels(x), weights(), ignore_index=1, label_smoothing=0.1),
-        "probabilities": lambda x: x * f.cross_entropy(x, soft(x), weights(), label_smoothing=0.2),
+        "weighted": lambda x: x * f.cross_entropy(x, labels(x), weights(x), ignore_index=1, label_smoothing=0.1),
+        "probabilities": lambda x: x * f.cross_entropy(x, soft(x), weights(x), label_smoothing=0.2),
         "nll_loss": lambda x: x * f.nll_loss(x.log_softmax(1), labels(x), reduction="sum") / 100,
         "with_logits": lambda x: f.binary_cross_entropy_with_logits(
             x, soft(x), pos_weight=torch.linspace(1, 2, 6), reduction="none"
@@ -359,11 +376,13 @@ def losses() -> dict[str, Call]:
     }
 
 
-GROUPS = [elementwise, activations, layout, writes, indexing, reductions, products, windows, recurrent, losses]
+GROUPS = [elementwise, activations, layout, writes, indexing, reductions, products, windows, recurrent, losses, wide_only]
 
 
 def case_of(group: Callable[[], dict[str, Call]]) -> Case:
-    return Case(WithLoss(Calls(group())), {"x": torch.randn(2, 4, 6, 6)}, {"x": torch.randn(3, 4, 6, 6)})
+    has_fixed_batch = group is indexing
+    other = None if has_fixed_batch else {"x": torch.randn(3, 4, 6, 6)}
+    return Case(WithLoss(Calls(group())), {"x": torch.randn(2, 4, 6, 6)}, other)
 
 
 def all_cases() -> dict[str, Callable[[], Case]]:

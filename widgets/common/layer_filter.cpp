@@ -14,7 +14,7 @@ LayerFilter::LayerFilter(const QString& typed)
 }
 
 bool LayerFilter::matches(const std::string& layer, const std::string& className) const {
-    if (isClass_ && !className.empty()) return className == text_;
+    if (!className.empty() && (isClass_ || className == text_)) return className == text_;
     for (size_t start = 0;; ++start) {
         if (fnmatch(pattern_.c_str(), layer.c_str() + start, FNM_CASEFOLD | FNM_NOESCAPE) == 0) return true;
         start = layer.find_first_of("/.", start);

@@ -117,7 +117,8 @@ void DataPanel::addTask() {
         target->setCurrentIndex(data().task == DataTask::Reconstruction ? -1 : current);
         showFormRow(form, target, names.size() > 1);
         showFormRow(form, scaling, kind() == DataKind::Table);
-        form->parentWidget()->setHidden(data().empty());
+        form->parentWidget()->setHidden(
+            data().empty() || (editor().lastDataSummary() && !editor().lastDataSummary()->namedInputs.empty()));
     });
 }
 
@@ -197,7 +198,7 @@ void DataPanel::addProposal() {
     onRefresh([=, this] {
         const DataSummary* const dataSummary = editor().dataSummary();
         form->parentWidget()->setHidden(data().empty());
-        propose->setEnabled(dataSummary != nullptr && dataSummary->problem.empty());
+        propose->setEnabled(dataSummary != nullptr && dataSummary->problem.empty() && dataSummary->namedInputs.empty());
         fit->setText(describeFit(editor().analysis()));
     });
 }

@@ -1,4 +1,5 @@
 #include "widgets/model/graph_actions.h"
+#include "engine/model/modules.h"
 
 namespace mantissa {
 
@@ -41,7 +42,7 @@ void GraphActions::addEditing() {
                    [this] { edits_.choosePolicy(&canvas_, canvas_.menuPosition()); }),
         makeAction("classPolicy", tr("Policy for Its &Whole Class…"), {Qt::SHIFT | Qt::Key_P}, Nodes,
                    [this] { edits_.choosePolicyForClass(&canvas_, canvas_.menuPosition()); }),
-        makeAction("rename", tr("Re&name"), {Qt::Key_F2}, Nodes, [this] { canvas_.renameInPlace(); }),
+        makeAction("rename", tr("Re&name"), {Qt::Key_F2}, OwnNodes, [this] { canvas_.renameInPlace(); }),
         makeAction("output", tr("Make or Unmake an Output"), {Qt::Key_O}, Nodes, [this] { edits_.toggleOutputs(); }),
         separator(),
         makeAction("connect", tr("Connect to…"), {Qt::Key_C}, Nodes, [this] { canvas_.wireByKeyboard(); }),
@@ -50,11 +51,11 @@ void GraphActions::addEditing() {
         makeAction("disconnect", tr("Disconnect &Inputs"), {Qt::SHIFT | Qt::Key_C}, Nodes,
                    [this] { edits_.disconnectInputs(); }),
         separator(),
-        makeAction("cut", tr("Cu&t"), {QKeySequence::Cut}, Nodes, [this] { edits_.copy(), edits_.remove(); }),
-        makeAction("copy", tr("&Copy"), {QKeySequence::Copy}, Nodes, [this] { edits_.copy(); }),
+        makeAction("cut", tr("Cu&t"), {QKeySequence::Cut}, OwnNodes, [this] { edits_.copy(), edits_.remove(); }),
+        makeAction("copy", tr("&Copy"), {QKeySequence::Copy}, OwnNodes, [this] { edits_.copy(); }),
         makeAction("paste", tr("&Paste"), {QKeySequence::Paste}, Nothing, [this] { edits_.paste(); }),
-        makeAction("duplicate", tr("Dup&licate"), {Qt::CTRL | Qt::Key_D}, Nodes, [this] { edits_.duplicate(); }),
-        makeAction("share", tr("Call Again, &Sharing Weights"), {}, Nodes, [this] { edits_.share(); }),
+        makeAction("duplicate", tr("Dup&licate"), {Qt::CTRL | Qt::Key_D}, OwnNodes, [this] { edits_.duplicate(); }),
+        makeAction("share", tr("Call Again, &Sharing Weights"), {}, OwnNodes, [this] { edits_.share(); }),
         makeAction("delete", tr("&Delete"), {Qt::Key_Delete, Qt::Key_Backspace}, NodesOrWire,
                    [this] { edits_.remove(); }),
         makeAction("selectAll", tr("Select All"), {QKeySequence::SelectAll}, Nothing, selectAll),
@@ -85,9 +86,11 @@ void GraphActions::setActive(bool active) {
 }
 
 void GraphActions::refresh() {
+    const bool isFixed = hasModules(editor_.project().graph);
     for (const auto& [action, requirement] : requirements_) {
-        action->setEnabled(active_ && (requirement == Requires::Nothing || !editor_.selection().empty() ||
-                                       (requirement == Requires::NodesOrWire && editor_.selectedWire())));
+        action->setEnabled(active_ && !(isFixed && requirement == Requires::OwnNodes) &&
+                           (requirement == Requires::Nothing || !editor_.selection().empty() ||
+                            (requirement == Requires::NodesOrWire && editor_.selectedWire())));
     }
 }
 

@@ -23,7 +23,8 @@ Q_SIGNALS:
     void paletteRequested();
 
 private:
-    enum class Requires { Nothing, Nodes, NodesOrWire };
+    /// OwnNodes are those of a model that did not come from PyTorch.
+    enum class Requires { Nothing, Nodes, OwnNodes, NodesOrWire };
 
     QAction* makeAction(const char* name, const QString& text, const QList<QKeySequence>& keys, Requires requirement,
                         const std::function<void()>& command);

@@ -9,6 +9,7 @@
 #include "engine/data/starter_model.h"
 #include "engine/io/project/project_json.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/modules.h"
 #include "engine/project/editing/block_finder.h"
 #include "engine/project/editing/palette_blocks.h"
 #include "widgets/model/policy_menu.h"
@@ -204,10 +205,10 @@ void GraphEdits::choosePolicy(QWidget* parent, const QPoint& where) const {
 void GraphEdits::choosePolicyForClass(QWidget* parent, const QPoint& where) const {
     const Graph& graph = editor_.project().graph;
     std::set<std::string> classes;
-    for (const std::string& layer : editor_.selectedLayers()) classes.insert(graph.findLayer(layer)->className);
+    for (const std::string& layer : editor_.selectedLayers()) classes.insert(displayClassOf(*graph.findLayer(layer)));
     std::vector<std::string> layers;
     for (const Layer& layer : graph.layers) {
-        if (classes.contains(layer.className)) layers.push_back(layer.name);
+        if (classes.contains(displayClassOf(layer))) layers.push_back(layer.name);
     }
     choosePolicyFor(std::move(layers), parent, where);
 }

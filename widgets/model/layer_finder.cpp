@@ -5,6 +5,7 @@
 #include <QKeyEvent>
 
 #include "engine/model/catalogue.h"
+#include "engine/model/modules.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/layer_filter.h"
 #include "widgets/common/qt_strings.h"
@@ -76,11 +77,11 @@ void LayerFinder::search() {
     QStringList rows;
     int best = 0;
     for (const Layer* layer : editor_.layersInOrder()) {
-        if (!filter.matches(layer->name, layer->className)) continue;
+        if (!filter.matches(layer->name, displayClassOf(*layer))) continue;
         if (layer->name == exactName) best = static_cast<int>(rows.size());
         matches_.push_back(layer->name);
         if (layer->className != kInputClass) policyTakers_.push_back(layer->name);
-        rows << qs(layer->name + "   ·  " + layer->className);
+        rows << qs(layer->name + "   ·  " + displayClassOf(*layer));
     }
     rows_->setStringList(rows);
     list_->setCurrentIndex(rows_->index(best));

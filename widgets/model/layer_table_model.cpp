@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "engine/diagnostics/dry_run.h"
 #include "engine/model/catalogue.h"
 #include "widgets/common/number_text.h"
 #include "widgets/common/qt_strings.h"
@@ -22,7 +23,7 @@ int alignmentOf(int column) {
 
 std::vector<LayerTableModel::Row> LayerTableModel::rowsOf(const EditorState& editor) {
     const ProjectAnalysis& analysis = editor.analysis();
-    const std::map<std::string, ValueRange>& ranges = editor.dryRun().ranges;
+    const std::map<std::string, ValueRange> ranges = rangesByLayer(analysis.project.graph, editor.dryRun().ranges);
     std::vector<Row> rows{{.name = tr("Whole model"),
                            .parameters = analysis.parameters,
                            .help = tr("The policy of every layer that has none of its own.")}};

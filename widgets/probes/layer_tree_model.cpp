@@ -47,6 +47,13 @@ void LayerTreeModel::buildTree(const ProbeRecord& probe) {
     for (const LayerStatistics& layer : probe.layers) {
         for (const std::string& path : paths.emplace_back(pathsAbove(layer.layer))) ++sizes[path];
     }
+    // A module's own operations go into the group of its submodules.
+    for (size_t i = 0; i < paths.size(); ++i) {
+        if (const auto group = sizes.find(probe.layers[i].layer); group != sizes.end()) {
+            paths[i].push_back(group->first);
+            ++group->second;
+        }
+    }
     nodes_ = {{.layers = static_cast<int>(probe.layers.size())}};
     leaves_.clear();
     std::unordered_map<std::string, size_t> groups;
@@ -188,6 +195,7 @@ int LayerTreeModel::rowCount(const QModelIndex& parent) const {
 QString LayerTreeModel::textOf(const Node& node, int column) const {
     if (column == Name) {
         const size_t known = node.parent == kRoot || !filter_.isEmpty() ? 0 : nodes_[node.parent].path.size() + 1;
+        if (known > node.path.size()) return tr("its own operations");
         return qs(node.path.substr(known)) + (node.layers == 0 ? "" : QString(" (%L1)").arg(node.layers));
     }
     if (column == Headroom && node.headroom)

@@ -50,7 +50,7 @@ bool ConnectionForm::refresh() {
     const Graph& graph = editor_.project().graph;
     const Node* const node = editor_.selection().size() == 1 ? graph.findNode(*editor_.selection().begin()) : nullptr;
     const LayerSpec* const spec = node == nullptr ? nullptr : findLayerSpec(graph.findLayer(node->layer)->className);
-    if (spec == nullptr || spec->ports.empty()) return false;
+    if (spec == nullptr || spec->ports.empty() || node->code) return false;
     sources_ = sourcesFor(*node, graph, editor_.shownAnalysis().model);
     if (spec->ports.size() == 1 && std::ranges::all_of(sources_, [](const Source& each) { return each.output == 0; }))
         return false;

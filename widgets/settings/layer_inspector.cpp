@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/model/catalogue.h"
+#include "engine/project/editing/module_blocks.h"
 #include "widgets/common/message_bars.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/model/graph_edits.h"
@@ -42,6 +43,19 @@ QString describeVariables(const LayerReport& report) {
         if (!variable.slots.empty()) addRow(LayerInspector::tr("Optimizer slots"), variable.slots);
     }
     return "<table cellspacing='1'>" + rows + "</table>";
+}
+
+QString describeModule(const Graph& graph, const std::string& layer) {
+    std::vector<std::string> operations;
+    for (const Node& node : graph.nodes) {
+        if (node.layer != layer || !node.code) continue;
+        for (const std::string& name : mainOperationsOf(*node.code)) {
+            if (std::ranges::count(operations, name) == 0) operations.push_back(name);
+        }
+    }
+    // A long path may break after any of its dots.
+    return LayerInspector::tr("%1\nIts own operations: %2.")
+        .arg(qs(layer).replace('.', ".\u200B"), qs(joined(operations)));
 }
 
 const Output* outputAt(const Graph& graph, const std::string& node) {
@@ -110,7 +124,11 @@ void LayerInspector::addName() {
             return name->showFields({}, {});
         }
         const LayerSpec* const spec = findLayerSpec(first().className);
-        heading->setText(qs(first().className));
+        heading->setText(qs(displayClassOf(first())));
+        if (first().className == kModuleClass) {
+            about->setText(describeModule(project().graph, first().name));
+            return name->showFields({}, {});
+        }
         about->setText(spec == nullptr ? "" : qs(spec->summary));
         name->showFields({nameField}, {{"name", first().name}}, subject());
     });

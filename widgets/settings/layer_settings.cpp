@@ -5,6 +5,7 @@
 
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
+#include "engine/model/modules.h"
 #include "engine/model/regularizers.h"
 #include "widgets/settings/field_form.h"
 
@@ -183,6 +184,7 @@ LayerSettings flattenLayerSettings(const Layer& layer, bool includeClassFields) 
             {"input_dtype", FieldKind::Text, nullptr,
              "A format, or 'integer': what the input must be before it is cast."}};
     }
+    if (layer.className == kModuleClass) settings.learning.pop_back();
     settings.values["trainable"] = layer.trainable;
     setOrErase(settings.values, "input_dtype", layer.inputDtype.empty() ? Value() : layer.inputDtype);
     if (includeClassFields && findLayerSpec(layer.className) == nullptr) settings.main = {replacementField()};

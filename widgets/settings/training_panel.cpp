@@ -103,12 +103,14 @@ void changeClass(ClassConfig& configured, const Spec& spec) {
                   [&](const auto& entry) { return std::ranges::count(spec.fields, entry.first, &Field::key) == 0; });
 }
 
-/// Sets an output's loss. `index` is into lossClasses(), or -1 to remove the loss.
+/// Sets an output's loss. `index` is into lossClasses(), one past them for the model's own, or -1 to remove the loss.
 void chooseLoss(TrainingConfig& training, const std::string& output, int index) {
     auto term = std::ranges::find(training.losses, output, &OutputLoss::output);
     if (term == training.losses.end()) term = training.losses.insert(term, {output, {}});
     if (index < 0) {
         training.losses.erase(term);
+    } else if (index == std::ssize(lossClasses())) {
+        term->loss = {kModelLossClass};
     } else {
         // These mean different things to different losses.
         for (const char* key : {"axis", "alpha"}) {
@@ -267,12 +269,16 @@ void TrainingPanel::addLoss() {
         return found == project().training.losses.end() ? nullptr : &*found;
     };
     const auto classIndex = [term] { return term() == nullptr ? -1 : indexOf(lossClasses(), term()->loss.className); };
-    QComboBox* classes =
-        addComboBox(form, {"lossClass",
-                           {},
-                           QStringList{tr("None")} + titlesOf(lossClasses()),
-                           [=] { return term() != nullptr && classIndex() < 0 ? -1 : classIndex() + 1; },
-                           [this](Project& edited, int index) { chooseLoss(edited.training, output(), index - 1); }});
+    QComboBox* classes = addComboBox(
+        form, {"lossClass",
+               {},
+               QStringList{tr("None")} + titlesOf(lossClasses()) + QStringList{tr("The output is the loss")},
+               [=] {
+                   if (term() != nullptr && term()->loss.className == kModelLossClass)
+                       return static_cast<int>(lossClasses().size()) + 1;
+                   return term() != nullptr && classIndex() < 0 ? -1 : classIndex() + 1;
+               },
+               [this](Project& edited, int index) { chooseLoss(edited.training, output(), index - 1); }});
     classes->setAccessibleName(tr("Loss"));
     FieldForm* settings = addFields(form, [this](Project& edited, const std::string& key, const Value& value) {
         OutputLoss& own = *std::ranges::find(edited.training.losses, output(), &OutputLoss::output);

@@ -85,7 +85,7 @@ QWidget* StartPage::makeCards(const std::vector<StartCard>& entries, const QStri
 QLayout* StartPage::makeHero() {
     auto* logo = new GlyphLabel(Glyph::Logo);
     logo->setFixedSize(56, 56);
-    auto* open = new QPushButton(tr("Open a Project or Keras Model…"));
+    auto* open = new QPushButton(tr("Open a Project or Model…"));
     connect(open, &QPushButton::clicked, this, &StartPage::browseRequested);
     auto* fromData = new QPushButton(tr("New from Data") + "   ");  // Room for the arrow.
     auto* sources = new SourceMenu({}, fromData);

@@ -16,12 +16,19 @@ RunToolBar::RunToolBar(const std::vector<BackendStatus>& backends)
       run(addCommand("run", icon(Glyph::Run), tr("Run"), Qt::CTRL | Qt::Key_R)),
       pause(addCommand("pause", icon(Glyph::Pause), tr("Pause"), Qt::Key_F6)),
       step(addCommand("step", icon(Glyph::Step), tr("Step"), Qt::Key_F10)),
-      stop(addCommand("stop", icon(Glyph::Stop), tr("Stop"), Qt::SHIFT | Qt::Key_F5)) {
+      stop(addCommand("stop", icon(Glyph::Stop), tr("Stop"), Qt::SHIFT | Qt::Key_F5)),
+      twin(new QAction(tr("Train a Float32 &Twin"), this)),
+      backups(new QAction(tr("Keep &Backups"), this)) {
     setObjectName("runBar");
     setMovable(false);
     setIconSize({16, 16});
     setToolButtonStyle(Qt::ToolButtonTextBesideIcon);
     run->setShortcuts({run->shortcut(), Qt::Key_F5});
+    for (const auto& [action, name] : {std::pair{twin, "trainsTwin"}, {backups, "keepsBackups"}}) {
+        action->setObjectName(name);
+        action->setCheckable(true);
+        action->setChecked(true);
+    }
 
     addSeparator();
     addWidget(makeLabel(tr("Variants"), "faint"));

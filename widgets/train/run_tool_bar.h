@@ -24,6 +24,9 @@ public:
     QAction* const pause;
     QAction* const step;
     QAction* const stop;
+    /// These two are only in the Run menu, and hold for new runs. A large model may have no room for them.
+    QAction* const twin;
+    QAction* const backups;
 
     void setState(RunState state);
     /// Existing variants keep their ticks, and new ones are ticked. With `resetTicks`, or if that leaves none ticked,

@@ -11,6 +11,7 @@
 #include "app/cli/signals.h"
 #include "app/jobs/advise_and_profile.h"
 #include "app/jobs/prediction.h"
+#include "engine/io/array_files.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/json.h"
 #include "engine/numerics/number_representation.h"
@@ -100,7 +101,7 @@ int runAdvise(const AdviseOptions& options) {
     if (options.inference) overrides.setData = setDataToPredict;
     Project project = options.model.loadProject(overrides);
     if (project.variants.size() > 1) refuse("advise starts from one variant. Choose one --variant.");
-    if (const auto& path = options.save.path; path && hasExtensionOf(FileKind::Npz, *path))
+    if (const auto& path = options.save.path; path && namesArrayArchive(*path))
         refuse("--save {}: weights alone would not hold the advice. Name a .mantissa or a .keras file.", *path);
     const std::optional<ModelSaver> out = options.save.outputFor(project, Store::defaultPath());
     if (options.inference) {

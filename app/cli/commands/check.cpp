@@ -10,6 +10,7 @@
 #include "app/jobs/backends.h"
 #include "app/jobs/training_job.h"
 #include "engine/data/data_compatibility.h"
+#include "engine/diagnostics/dry_run.h"
 #include "engine/diagnostics/hazards/hazards.h"
 #include "engine/diagnostics/layer_report.h"
 #include "engine/io/json.h"
@@ -24,7 +25,7 @@ namespace {
 struct CheckOptions {
     ModelOptions model;
     BackendChoice backend;
-    bool json = false;
+    bool json = false, ranges = false;
     std::optional<std::string> code;
     PrecisionOptions precision;
 
@@ -33,19 +34,22 @@ struct CheckOptions {
         declareBackend(parser, backend);
         declareJson(parser, json);
         parser.option("--code", "FRAMEWORK", &code, "Print the variant's policies as code instead: keras or pytorch");
+        parser.flag("--ranges", &ranges, "Also run one batch of the data, and give the range of each layer's output")
+            .excludes("--code");
         precision.declare(parser);
     }
 };
 
 /// How a GPU would run each recurrent layer, by layer name.
 using GpuPaths = std::map<std::string, std::string>;
+using LayerRanges = std::map<std::string, ValueRange>;
 
 Value shapeToJson(const Shape& shape) {
     return Value::List(shape.begin(), shape.end());
 }
 
-void printLayerJson(const Variant& variant, const LayerReport& layer, const BackendInfo& backend,
-                    const GpuPaths& paths) {
+void printLayerJson(const Variant& variant, const LayerReport& layer, const BackendInfo& backend, const GpuPaths& paths,
+                    const LayerRanges& ranges) {
     Value::List variables;
     for (const VariableReport& variable : layer.variables) {
         variables.emplace_back(Config{{"name", variable.name},
@@ -68,6 +72,10 @@ void printLayerJson(const Variant& variant, const LayerReport& layer, const Back
                                      {"arithmetic", backend.arithmetic({{layer.name, *layer.policy}}).describe()},
                                      {"variables", variables}});
     }
+    if (const auto range = ranges.find(layer.name); range != ranges.end())
+        fields.insert(fields.end(), {{"lowest", range->second.lowest},
+                                     {"highest", range->second.highest},
+                                     {"not_finite", range->second.notFinite}});
     if (paths.contains(layer.name)) fields.emplace_back("gpu_path", paths.at(layer.name));
     std::cout << jsonLine(fields) << '\n';
 }
@@ -93,6 +101,30 @@ void printLayerTables(const std::vector<LayerReport>& layers, const BackendInfo&
     if (variables.size() == 1) return;
     std::cout << '\n';
     printTable(variables);
+}
+
+void printRanges(const std::vector<LayerReport>& layers, const LayerRanges& ranges) {
+    std::vector<Row> rows{{"Layer", "Range of its output"}};
+    for (const LayerReport& layer : layers) {
+        if (const auto range = ranges.find(layer.name); range != ranges.end())
+            rows.push_back({layer.name, describe(range->second) +
+                                            (range->second.notFinite == 0
+                                                 ? ""
+                                                 : fmt::format(", and {} not finite", range->second.notFinite))});
+    }
+    std::cout << '\n';
+    printTable(rows);
+}
+
+LayerRanges measureRanges(const Project& project, const Variant& variant, const DataCompatibility& data,
+                          const BackendChoice& backend) {
+    if (project.data.empty()) refuse(Remedy::ChooseData, "--ranges needs data.");
+    if (!data.sample)
+        refuse("--ranges: {}",
+               data.problem.empty() ? "it needs the model's input sizes to be those of the data." : data.problem);
+    const Task task{project.graph, {}, {}, static_cast<uint64_t>(project.training.seed)};
+    return rangesByLayer(project.graph,
+                         dryRunBatch(task, variant.policies, *project.weights, data.sample, *makeBackend(backend)));
 }
 
 void printHazardJson(const Variant& variant, const Hazard& hazard) {
@@ -207,8 +239,10 @@ int runCheck(const CheckOptions& options) {
         const std::vector<Hazard> hazards = findHazards(
             {project.graph, models[i], *project.weights, project.training, variant, compatibility.ranges, backend});
         const GpuPaths paths = describeGpuRnnPaths(project.graph, variant.policies);
+        const LayerRanges ranges =
+            options.ranges ? measureRanges(project, variant, compatibility, options.backend) : LayerRanges{};
         if (options.json) {
-            for (const LayerReport& layer : layers) printLayerJson(variant, layer, backend, paths);
+            for (const LayerReport& layer : layers) printLayerJson(variant, layer, backend, paths, ranges);
             for (const Hazard& hazard : hazards) printHazardJson(variant, hazard);
             continue;
         }
@@ -217,6 +251,7 @@ int runCheck(const CheckOptions& options) {
                   << backend.name << ". Loss scaling is " << kLossScaleModes.of(scaler.mode()) << ".\n"
                   << describeFramework(variant.policies.framework) << "\n\n";
         printLayerTables(layers, backend);
+        if (options.ranges) printRanges(layers, ranges);
         if (!paths.empty()) std::cout << "\nOn a GPU\n";
         for (const auto& [layer, path] : paths) std::cout << "  " << layer << " takes " << path << ".\n";
         printHazards(hazards);

@@ -70,6 +70,7 @@ public:
     }
 
     std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocateOnHost(bytes); }
+    size_t freeBytes() const override { return freeBytesOnHost(); }
     std::unique_ptr<Buffer> map(const FileElements& elements) override { return mapOnHost(elements); }
 
     Executable compile(const std::vector<TensorType>& tensors, std::span<const Operation> operations) override {

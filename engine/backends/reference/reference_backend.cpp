@@ -14,6 +14,7 @@ public:
     Storage storageFor(Format format) const override { return emulatedStorage(format); }
 
     std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocateOnHost(bytes); }
+    size_t freeBytes() const override { return freeBytesOnHost(); }
 
     Executable compile(const std::vector<TensorType>& tensors, std::span<const Operation> operations) override {
         return [tensors, all = std::vector(operations.begin(), operations.end())](Addresses addresses) {

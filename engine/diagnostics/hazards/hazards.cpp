@@ -112,7 +112,7 @@ void findWeightsOutOfRange(const HazardContext& context, std::vector<Hazard>& fo
         const Format format = variable.type.format;
         const auto given = context.weights.find(variable.name);
         if (format.exponentBits >= kFloat32.exponentBits || given == context.weights.end()) continue;
-        const double reach = rangeOf(given->second).magnitude();
+        const double reach = magnitudeOf(given->second);
         if (reach <= format.largest()) continue;
         found.push_back(hazards::withFloat32Fix(
             {HazardKind::WeightRange,
@@ -145,7 +145,7 @@ void findOverflowingCasts(const HazardContext& context, std::vector<Hazard>& fou
             const auto given = context.weights.find(variable.mapped()->name);
             if (given == context.weights.end()) continue;
             subject = "The weight " + given->first;
-            reach = rangeOf(given->second).magnitude();
+            reach = magnitudeOf(given->second);
         }
         if (reach <= format.largest() || reach > program.format(cast->x).largest()) continue;
         const std::string& layer = context.graph.nodes[origin.node].layer;

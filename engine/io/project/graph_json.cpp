@@ -93,7 +93,7 @@ Config writeGraph(const Graph& graph) {
     for (const Node& node : graph.nodes) calls[node.layer].emplace_back(writeCall(node, calls[node.layer].size()));
     Value::List layers, outputs;
     for (const Layer& layer : graph.layers) layers.emplace_back(writeLayer(layer, calls[layer.name]));
-    for (const auto& [name, source] : graph.outputs) {
+    for (const auto& [name, source, hasBatchAxis] : graph.outputs) {
         outputs.push_back(source == Source{name} ? Value(name) : Config{{"name", name}, {"from", writeSource(source)}});
     }
     return {{"name", graph.name}, {"layers", layers}, {"outputs", outputs}};

@@ -98,7 +98,8 @@ Project openModel(const Path& path) {
         if (hasExtensionOf(FileKind::Lesson, path)) refuse(Remedy::OpenAsLesson, "this is a lesson, not a model.");
         const FileFormat* const imported = importFormatOf(path);
         if (imported == nullptr && (hasExtensionOf(FileKind::Npz, path) || hasExtensionOf(FileKind::Npy, path))) {
-            refuse(Remedy::ChooseData, "this is data, not a model. Name a .mantissa project or a .keras model.");
+            refuse(Remedy::ChooseData,
+                   "this is data, not a model. Name a .mantissa project, or a .keras or .pt2 model.");
         }
         if (imported == nullptr && hasExtensionOf(FileKind::Safetensors, path))
             refuse(

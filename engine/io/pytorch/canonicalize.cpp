@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "engine/io/pytorch/exported_program.h"
+#include "engine/io/pytorch/upcast_readers.h"
 #include "engine/model/primitives/primitive.h"
 #include "engine/support/error.h"
 
@@ -67,6 +68,7 @@ public:
 
     void run() {
         for (ExportedOperation& operation : std::exchange(program_.operations, {})) {
+            upcastReaders_.redirect(operation);
             rename(operation);
             if (operation.results.empty()) {
                 emit(operation);
@@ -75,6 +77,7 @@ public:
                 rewriteOther(operation);
             }
         }
+        for (auto& output : program_.outputs) output.value = upcastReaders_.redirectedOutput(output.value);
     }
 
 private:
@@ -364,7 +367,10 @@ private:
         if (arguments["dtype"] == Value(kModelDtypeName) && upcast != upcasts_.end() &&
             upcast->second.second == operation.stack)
             arguments = {{"self", self}, {"like", upcast->second.first}};
-        if (arguments["dtype"] == Value("float32")) noteUpcast(operation);
+        if (arguments["dtype"] == Value("float32")) {
+            noteUpcast(operation);
+            if (isView) upcastReaders_.add(operation);
+        }
         return emitAs(operation, "to", arguments, isView);
     }
 
@@ -449,6 +455,7 @@ private:
 
     ExportedProgram& program_;
     std::string modelDtype_;
+    UpcastReaders upcastReaders_;
     std::map<std::string, const ExportedWeight*> weights_;  // By value, as are the next two.
     std::map<std::string, size_t> producers_;
     /// For a value that was computed from one that had been cast up to float32: that value, and the call that cast it.

@@ -188,15 +188,14 @@ private:
 
     /// nn_module_stack is "KEY,PATH,CLASS;...". A node without one belongs with the node before it.
     void readStack(const std::string& text) {
-        constexpr size_t kMaxFrames = 64;
         if (text.empty() || text.starts_with("_empty_")) return;
         stack_ = {""};
         for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
             end = std::min(text.find(';', start), text.size());
             const std::string frame = text.substr(start, end - start);
             const size_t first = frame.find(','), last = frame.rfind(','), call = frame.find('@');
-            if (first == last || stack_.size() > kMaxFrames)
-                refuse("its nn_module_stack is damaged, or past the limit of {} modules.", kMaxFrames);
+            if (first == last || stack_.size() >= kMaxModuleDepth)
+                refuse("its nn_module_stack is damaged, or past the limit of {} modules.", kMaxModuleDepth);
             const std::string path = modulePathOf(frame.substr(first + 1, last - first - 1));
             program_.moduleClasses.emplace(path, frame.substr(last + 1));
             if (!path.empty()) stack_.push_back(call < first ? path + frame.substr(call, first - call) : path);

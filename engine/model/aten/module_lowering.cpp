@@ -17,6 +17,21 @@ bool onlyViews(const std::string& operation) {
            operation == "expand";
 }
 
+/// These operations do not round a number that their dtype cannot hold. They raise an error.
+std::optional<std::string> findOverflowingFill(const ModuleOperation& operation, const AtenTensor& result) {
+    static const std::set<std::string> fills{"masked_fill", "full", "pad", "scatter"};
+    if (!fills.contains(operation.name) || !result.isReal() || result.count() == 1) return std::nullopt;
+    const auto value = operation.arguments.find(operation.name == "full" ? "fill_value" : "value");
+    const Format format = result.type().format;
+    if (value == operation.arguments.end() || !value->second.isNumber() || format != kFloat16 ||
+        std::abs(value->second.number()) <= format.largest())
+        return std::nullopt;
+    return fmt::format(
+        "PyTorch would raise an error here, as aten.{} cannot put {:g} into a tensor of float16. Write "
+        "torch.finfo(x.dtype).min there, or give this module float32.",
+        operation.name, value->second.number());
+}
+
 }  // namespace
 
 TensorId denseTensorOf(Program& program, const MaskedTensor& value) {
@@ -126,7 +141,8 @@ std::optional<Format> ModuleLowering::operandFormat(const ModuleOperation& opera
     return std::nullopt;
 }
 
-AtenTensors ModuleLowering::lowerOperation(const ModuleOperation& operation, AtenScope& scope, RandomKey key) const {
+AtenTensors ModuleLowering::lowerOperation(const ModuleOperation& operation, AtenScope& scope, RandomKey key,
+                                           const std::string& layer) const {
     if (!atenOperations().contains(operation.name)) refuse("Mantissa does not have this operation.");
     const TensorId firstNew = model_.program.tensors().size();
     AtenCall call(scope, operation.arguments, key);
@@ -143,6 +159,8 @@ AtenTensors ModuleLowering::lowerOperation(const ModuleOperation& operation, Ate
         refuse("it has {} results, and not {}.", results.size(), operation.results.size());
     if (operation.isInPlace) results.front() = results.front().castLike(call.uncastTensor("self").type());
     if (operation.isMask) labelAsMasks(model_.program, firstNew);
+    if (const auto error = findOverflowingFill(operation, results.front()))
+        model_.dtypeMismatches.push_back({layer, *error});
     return results;
 }
 
@@ -179,8 +197,8 @@ std::vector<MaskedTensor> ModuleLowering::lower(const Node& node, const std::vec
     const RandomKey key = RandomKey(options_.seed).with("calls").with(node.name);
     const size_t firstInstruction = model_.program.instructions.size();
     for (int64_t index = 0; const ModuleOperation& operation : code.operations) {
-        const AtenTensors results =
-            within("aten." + operation.name, [&] { return lowerOperation(operation, scope, key.with(index++)); });
+        const AtenTensors results = within(
+            "aten." + operation.name, [&] { return lowerOperation(operation, scope, key.with(index++), node.layer); });
         const bool isComputed =
             !operation.isMask &&
             (!onlyViews(operation.name) || find(operation.arguments.at("self").as<std::string>()).isComputed);

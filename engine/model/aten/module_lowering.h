@@ -34,7 +34,8 @@ private:
     Shape shapeOfInput(const std::string& name) const;
     void checkRequirements(const ModuleCode& code) const;
     std::optional<Format> operandFormat(const ModuleOperation& operation, const AtenCall& call) const;
-    AtenTensors lowerOperation(const ModuleOperation& operation, AtenScope& scope, RandomKey key) const;
+    AtenTensors lowerOperation(const ModuleOperation& operation, AtenScope& scope, RandomKey key,
+                               const std::string& layer) const;
 
     const Policies& policies_;
     const LoweringOptions& options_;

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "engine/model/catalogue.h"
+#include "engine/model/modules.h"
+#include "engine/project/editing/module_blocks.h"
 
 namespace mantissa {
 namespace {
@@ -135,7 +137,7 @@ std::string enclosingBlockName(const std::string& layer) {
 }
 
 std::vector<Block> findBlocks(const Graph& graph) {
-    return BlockFinder(graph).run();
+    return hasModules(graph) ? findModuleBlocks(graph) : BlockFinder(graph).run();
 }
 
 }  // namespace mantissa

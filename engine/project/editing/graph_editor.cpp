@@ -7,6 +7,7 @@
 #include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/modules.h"
 #include "engine/model/tied_weights.h"
 #include "engine/project/saved_optimizer_state.h"
 
@@ -42,6 +43,11 @@ void renameKey(std::map<std::string, Mapped>& map, const std::string& from, cons
 void requireWithinNodeLimit(const Graph& graph, size_t more) {
     if (graph.nodes.size() + more > kMaxNodes)
         refuse("the model would be past the limit of {} layers and calls.", kMaxNodes);
+}
+
+void requireNoModules(const Graph& graph, const char* edit) {
+    if (hasModules(graph))
+        refuse("the layers of a PyTorch model cannot be {} here. Change its code, and export it again.", edit);
 }
 
 int64_t countLayersInScope(const Graph& graph, const std::string& scope) {
@@ -134,6 +140,7 @@ std::string GraphEditor::add(const std::string& className, const Config& config)
 }
 
 std::string GraphEditor::addSharedCall(const std::string& node) {
+    requireNoModules(graph_, "shared");
     requireWithinNodeLimit(graph_, 1);
     const std::string layer = requireNode(node).layer;
     if (graph_.findLayer(layer)->className == kInputClass)
@@ -179,6 +186,7 @@ void GraphEditor::renameNode(const std::string& node, const std::string& name) {
 
 void GraphEditor::rename(const std::string& layer, const std::string& name) {
     if (name == layer) return;
+    requireNoModules(graph_, "renamed");
     if (graph_.findLayer(layer) == nullptr) refuse("there is no layer '{}'.", layer);
     if (name.empty() || name.find('#') != std::string::npos) refuse("a layer needs a name, without a #.");
     if (uniqueLayerName(name) != name) refuse("another layer is called '{}'.", name);
@@ -337,6 +345,7 @@ std::string GraphEditor::uniqueScope(const std::string& wanted) const {
 }
 
 NodeNames GraphEditor::paste(const Project& part, bool keepInputs) {
+    requireNoModules(part.graph, "copied");
     requireWithinNodeLimit(graph_, std::max(part.graph.nodes.size(), part.graph.layers.size()));
     // A copy of a whole nested model is another nested model.
     const std::string oldScope = scopeOfWholeNestedModel(part.graph, graph_);

@@ -6,6 +6,7 @@
 #include "engine/diagnostics/hazards/hazards.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
+#include "engine/model/modules.h"
 #include "engine/model/tied_weights.h"
 #include "engine/project/editing/fit_model_to_data.h"
 #include "engine/project/editing/graph_editor.h"
@@ -170,7 +171,8 @@ private:
             return;
         }
         const std::string error = fit ? fit->problem : dataSummary ? dataSummary->problem : "";
-        const bool canFit = dataSummary && dataSummary->problem.empty() && fit && model_.diagnostics.empty();
+        const bool canFit = dataSummary && dataSummary->problem.empty() && fit && model_.diagnostics.empty() &&
+                            !hasModules(project_.graph);
         const Layer* const scaling = canFit ? findMismatchedRescaling(project_, *dataSummary) : nullptr;
         if (error.empty() && scaling == nullptr) return;
         Problem& problem = add({Severity::Error, error});

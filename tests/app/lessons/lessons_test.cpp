@@ -26,7 +26,7 @@ private Q_SLOTS:
     void eachShowsWhatItClaims_data() {
         QTest::addColumn<QString>("path");
         QTest::addColumn<int>("seed");
-        QCOMPARE(bundledLessons().size(), 10U);
+        QCOMPARE(bundledLessons().size(), 11U);
         for (const Path& path : bundledLessons()) {
             for (const int seed : {1, 2, 3})
                 QTest::addRow("%s, seed %d", path.stem().c_str(), seed) << path.c_str() << seed;

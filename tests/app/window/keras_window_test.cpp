@@ -62,8 +62,8 @@ private Q_SLOTS:
         ProgramRun run(*folder_, {"check", "small.mantissa", "--code", "pytorch", "--policy", "mxfp8", "--layer-policy",
                                   "head=float32"});
         QCOMPARE(run.finish(), 0);
-        for (const char* part : {"# PyTorch has no equivalent of mxfp8", "torch.autocast(device, dtype=torch.bfloat16)",
-                                 R"(get_submodule("head"), torch.float32, torch.float32))"})
+        for (const char* part : {"# PyTorch has no equivalent of mxfp8", "set_policy(model, autocast=torch.bfloat16)",
+                                 R"(get_submodule("head"), arguments=torch.float32, autocast=False))"})
             VERIFY_CONTAINS(run.output, part);
         ProgramRun wrong(*folder_, {"check", "small.mantissa", "--code", "jax"});
         QCOMPARE(wrong.finish(), 2);

@@ -1,9 +1,11 @@
 #include <QCoreApplication>
 #include <algorithm>
+#include <set>
 
 #include "engine/model/catalogue.h"
 #include "engine/project/editing/block_finder.h"
 #include "engine/project/editing/graph_layout.h"
+#include "engine/project/editing/module_blocks.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/model/graph/diagram.h"
 
@@ -31,6 +33,7 @@ public:
           model_(analysis.variants.at(variant).model) {
         for (size_t i = 0; i < graph_.nodes.size(); ++i) nodeIndex_.emplace(graph_.nodes[i].name, i);
         for (size_t i = 0; i < graph_.layers.size(); ++i) layerIndex_.emplace(graph_.layers[i].name, i);
+        for (const Node& node : graph_.nodes) ++nodesByLayer_[node.layer];
     }
 
     Diagram run(const std::vector<Block>& blocks, const FoldState& folding, const LayerMarks& marks) && {
@@ -38,6 +41,7 @@ public:
         addProblems();
         addMarks(marks);
         addLinks();
+        if (hasModules(graph_)) thinLinks();
         const GraphLayout layout = placeBoxes();
         routeLinks(layout);
         addFrames();
@@ -62,8 +66,9 @@ private:
         for (const Block& block : blocks) {
             if (hiddenIn[block.nodes.front()] != nullptr) continue;
             const auto chosen = folding.chosen.find(block.name);
-            if (chosen == folding.chosen.end() ? folding.all.value_or(graph_.nodes.size() > kMaxUnfoldedNodes)
-                                               : chosen->second) {
+            if (chosen == folding.chosen.end()
+                    ? folding.all.value_or(graph_.nodes.size() > kMaxUnfoldedNodes && !block.isWrapper)
+                    : chosen->second) {
                 for (const size_t node : block.nodes) hiddenIn[node] = &block;
             } else {
                 unfolded_.push_back(block);
@@ -85,12 +90,21 @@ private:
         NodeBox box{block == nullptr ? graph_.nodes[nodes.front()].name : block->name, block != nullptr};
         box.title = qs(block == nullptr ? box.name : block->title);
         box.kind = block == nullptr ? qs(first.className) : tr("%L1 layers").arg(nodes.size());
+        if (block != nullptr && !block->kind.empty()) box.kind = qs(block->kind);
+        if (const Node& node = graph_.nodes[nodes.front()]; block == nullptr && node.code) {
+            box.title = qs(shortModuleName(node.layer));
+            // A module that calls others has several boxes, which its class would not tell apart.
+            if (nodesByLayer_.at(node.layer) > 1) box.kind = qs(joined(mainOperationsOf(*node.code)));
+        }
         box.isInput = first.className == kInputClass;
         const TensorType* const type = typeOf(nodes.back());
         if (type != nullptr) box.shape = qs(describeSample(model_.results[nodes.back()].front().shape, "×"));
         if (!box.isInput) {
             box.policy = policies.of(first.name);
             box.format = first.policy.value_or(*box.policy).displayFormat();
+            // A block under autocast often begins with a normalisation in float32, which is no reason to colour it so.
+            if (block != nullptr && model_.widenedByFramework.contains(first.name))
+                box.format = box.policy->displayFormat();
         } else if (type != nullptr && type->isReal()) {
             box.format = type->format;
         }
@@ -156,6 +170,24 @@ private:
             std::ranges::count(reader.casts, dtypeOf(*type)) > 0)
             link.cast = {type->isReal() ? std::optional(type->format) : std::nullopt, reader.policy->compute};
         diagram_.links.push_back(std::move(link));
+    }
+
+    /// Draws one wire for all the tensors between two modules. One that every block reads, as it does a mask or the
+    /// rotary angles, is wired only to the first, and its box says how many more there are.
+    void thinLinks() {
+        constexpr size_t kMaxReaders = 4;
+        std::map<size_t, std::set<size_t>> readers;
+        std::vector<Link> distinct;
+        for (Link& link : diagram_.links) {
+            if (readers[link.from].insert(link.to).second) distinct.push_back(std::move(link));
+        }
+        std::erase_if(distinct, [&](const Link& link) {
+            return readers[link.from].size() > kMaxReaders && link.to != *readers[link.from].begin();
+        });
+        diagram_.links = std::move(distinct);
+        for (const auto& [box, all] : readers) {
+            if (all.size() > kMaxReaders) diagram_.boxes[box].kind = tr("also into %L1 more").arg(all.size() - 1);
+        }
     }
 
     QPointF offsetOf(const NodeBox& box) const {
@@ -245,7 +277,7 @@ private:
     const Graph& graph_;
     size_t variant_;
     const LoweredModel& model_;
-    std::map<std::string_view, size_t> nodeIndex_, layerIndex_;
+    std::map<std::string_view, size_t> nodeIndex_, layerIndex_, nodesByLayer_;
     std::vector<size_t> boxIndex_;  // The index of each node's box.
     std::vector<Block> unfolded_;
     double origin_ = 0;
