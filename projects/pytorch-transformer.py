@@ -54,7 +54,7 @@ class Transformer(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         """Takes [batch, height, width, 3], from 0 to 255."""
         patches = self.patches(image.permute(0, 3, 1, 2)).flatten(2).transpose(1, 2)
-        return self.head(self.norm(self.blocks(self.patch_norm(patches) + self.positions)).mean(1))
+        return self.head(self.norm(self.blocks(self.patch_norm(patches) + self.positions)).amax(1))
 
 
 def export() -> torch.export.ExportedProgram:

@@ -92,7 +92,7 @@ mantissa_test_program(window_tests FOLDERS app/window PRECOMPILE support/window/
     LIBRARIES mantissa_window_test_support ENVIRONMENT QT_QPA_PLATFORM=offscreen)
 # It links only the readers, which keeps a build under the sanitizers short.
 mantissa_test_program(fuzz_tests FOLDERS fuzz PRECOMPILE fuzz/mutations.h
-    LIBRARIES mantissa_lessons mantissa_reference Qt6::Gui Qt6::Test)
+    LIBRARIES mantissa_lessons mantissa_editing mantissa_reference Qt6::Gui Qt6::Test)
 target_sources(fuzz_tests PRIVATE support/suites.cpp)
 target_compile_definitions(fuzz_tests PRIVATE MANTISSA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

@@ -131,14 +131,16 @@ struct LoweredModel {
     LayerPolicies policies;
     /// The layers that have float32 there because autocast leaves all their operations in it.
     std::set<std::string> widenedByFramework;
+    /// The modules in which a product had operands of two dtypes, which PyTorch refuses. They have been cast to one.
+    std::set<std::string> mixedOperands;
     std::optional<OwnLossOperands> ownLoss;
     /// Whether the loss scale mode `auto` is dynamic under these policies.
     bool scalesByDefault = false;
     /// Each node's outputs. Empty for a node that could not be lowered.
     std::vector<std::vector<MaskedTensor>> results;
     std::vector<Diagnostic> diagnostics;
-    /// Layers whose inputs lack the declared input_dtype. Unlike a diagnostic, a mismatch holds only under these
-    /// policies.
+    /// Layers whose inputs lack the declared input_dtype, or have a dtype that makes PyTorch raise an error. Unlike a
+    /// diagnostic, a mismatch holds only under these policies.
     std::vector<Diagnostic> dtypeMismatches;
 
     /// Returns the input's shape without the batch axis, with kDynamicSize for each dynamic size.

@@ -74,7 +74,9 @@ def pixels(other: int) -> Tensors:
     return {"pixel_values": torch.randn(ROWS + other, 3, 32, 32)}
 
 
-def hugging_face(head: str, kind: str, config: dict[str, object], inputs: Callable[[int], Tensors], attention: str | None = None) -> Case:
+def hugging_face(
+    head: str, kind: str, config: dict[str, object], inputs: Callable[[int], Tensors], attention: str | None = None
+) -> Case:
     settings = transformers.AutoConfig.for_model(kind, **config)
     model = getattr(transformers, "AutoModel" + head).from_config(settings, attn_implementation=attention)
     loops_over_steps = kind == "mamba"
@@ -116,7 +118,11 @@ def language_models() -> dict[str, Callable[[], Case]]:
     cases = {}
     for head, kinds in [("ForCausalLM", causal), ("ForMaskedLM", masked), ("ForSeq2SeqLM", seq2seq)]:
         cases |= {kind: partial(hugging_face, head, kind, config, tokens) for kind, config in kinds.items()}
-    for head, kind, config in [("ForCausalLM", "llama", DECODER), ("ForCausalLM", "gpt2", gpt), ("ForSeq2SeqLM", "t5", T5)]:
+    for head, kind, config in [
+        ("ForCausalLM", "llama", DECODER),
+        ("ForCausalLM", "gpt2", gpt),
+        ("ForSeq2SeqLM", "t5", T5),
+    ]:
         cases[kind + "-eager"] = partial(hugging_face, head, kind, config, tokens, "eager")
     for kind, config in [("bert", SIZES), ("llama", DECODER)]:
         cases[kind + "-classifier"] = partial(hugging_face, "ForSequenceClassification", kind, config, classes)
@@ -139,7 +145,6 @@ def vision_and_audio_models() -> dict[str, Callable[[], Case]]:
         "swin": swin,
         "swinv2": swin,
         "mobilenet_v2": {"depth_multiplier": 0.25, "hidden_act": "gelu", "output_stride": 8},
-        
     }
     cases = {kind: partial(hugging_face, "", kind, config, pixels) for kind, config in vision.items()}
     segformer = stages | {"num_encoder_blocks": 2, "num_attention_heads": [1, 2], "sr_ratios": [2, 1]}
@@ -153,7 +158,9 @@ def vision_and_audio_models() -> dict[str, Callable[[], Case]]:
     both = {"text_config": SIZES | {"eos_token_id": 2}, "vision_config": VIT, "projection_dim": 8}
     cases["clip"] = partial(hugging_face, "", "clip", both, lambda _: text(0) | pixels(0))
     for kind in ["wav2vec2", "hubert", "wavlm"]:
-        cases[kind] = partial(hugging_face, "", kind, WAVE, lambda other: {"input_values": torch.randn(ROWS + other, 200)})
+        cases[kind] = partial(
+            hugging_face, "", kind, WAVE, lambda other: {"input_values": torch.randn(ROWS + other, 200)}
+        )
     cases["whisper"] = partial(
         hugging_face,
         "ForSpeechSeq2Seq",

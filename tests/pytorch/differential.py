@@ -31,8 +31,12 @@ CHECKS = {
 }
 
 
-# What PyTorch cannot run without a GPU.
-IMPOSSIBLE = {"recurrent": {"autocast-dtypes", "autocast-values"}, "wide_only": CHECKS.keys() - {"float32"}}
+# What PyTorch cannot run without a GPU. Under autocast, DeBERTa raises an error on its own mask.
+IMPOSSIBLE = {
+    "recurrent": {"autocast-dtypes", "autocast-values"},
+    "wide_only": CHECKS.keys() - {"float32"},
+    "deberta": CHECKS.keys() - {"float32", "plain"},
+}
 
 
 def cases_in(mantissa: Mantissa, options: argparse.Namespace) -> Iterator[tuple[str, Callable[[], Iterator[str]]]]:

@@ -37,13 +37,15 @@ def differences(mantissa: Mantissa, case: Case, model: Path) -> Iterator[str]:
         dtypes = watch_dtypes(trained)
         try:
             names = applied(mantissa.text("check", model, *options, "--code", "pytorch"), trained)
-            
+
             names["train_step"](trained, torch.optim.SGD(trained.parameters(), 1e-3), case.data)
         except RuntimeError as error:
             yield f"{' '.join(options)}: {error}"
             continue
         products = {name for name, module in trained.named_modules() if isinstance(module, nn.Linear | nn.Conv2d)}
-        found = [*dtype_differences(own_dtypes(mantissa, model, *options), {k: dtypes[k] for k in products & {*dtypes}})]
+        found = [
+            *dtype_differences(own_dtypes(mantissa, model, *options), {k: dtypes[k] for k in products & {*dtypes}})
+        ]
         saved = mantissa.train(model, case.data, 0, *options)[1]
         found += [
             f"{name} is saved as {dtype_name(saved[name])}, and is {dtype_name(weight)} in PyTorch"

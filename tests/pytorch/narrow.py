@@ -1,23 +1,31 @@
-"""Autocast and model.to(dtype), against eager PyTorch: dtypes by CUDA's rules on fake tensors, and values on the CPU."""
+"""Autocast and model.to(dtype) against eager PyTorch: dtypes by CUDA's rules on fake tensors, values on the CPU."""
 
 import contextlib
 import copy
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
 from torch._subclasses import FakeTensorMode
+from torch.utils._pytree import tree_leaves
 
 from cases import Case, Tensors
 from float32 import LEARNING_RATE
-from operations import Calls, recurrent
+from operations import Calls, losses, recurrent
 from program import Mantissa, optimizer_option
 
 DTYPES = {"float16": torch.float16, "bfloat16": torch.bfloat16}
-# The CPU's 16-bit kernels for these round inside, where CUDA's do not.
-ROUNDED_OTHERWISE_ON_CPU = {"log_softmax", *recurrent()}
+# These take several roundings, whose places differ between the CPU's kernels and CUDA's.
+ROUNDED_IN_STEPS = {
+    *["log_softmax", "logsumexp", "cube", "index_add", "instance_norm", "batch_norm_untracked"],
+    *["transposed1d", "transposed2d", "linear", "trilinear", "corners", "bilinear", "bicubic", "area"],
+    *["grouped", "attention_weights", "encoder", "decoder", "steps_first", *recurrent(), *losses()],
+}
+# A float32 export lacks the casts and clamps that these models' code has for 16 bits.
+BRANCH_ON_DTYPE = {"t5", "mt5", "t5-eager"}
 
 
 def dtype_name(tensor: Tensor) -> str:
@@ -32,8 +40,8 @@ def watch_dtypes(model: nn.Module) -> dict[str, str]:
     def watched(name: str, forward: Callable[..., object], *arguments: object, **keywords: object) -> object:
         result = forward(*arguments, **keywords)
         if isinstance(result, Tensor) and not any(result is each for each in (*seen, *arguments)):
-            seen.append(result)
             dtypes[name] = dtype_name(result)
+        seen.extend(tree_leaves(result))
         return result
 
     for name, module in model.named_modules():
@@ -50,14 +58,14 @@ def result_dtypes(model: nn.Module, inputs: Tensors) -> dict[str, str]:
 
 @contextlib.contextmanager
 def cuda_autocast(dtype: torch.dtype) -> Iterator[None]:
-    """torch.autocast turns itself off without a GPU, and a model that uses it would turn this off with it."""
-    available, supported = torch.cuda.is_available, torch.cuda.is_bf16_supported
-    torch.cuda.is_available = torch.cuda.is_bf16_supported = lambda *_: True
-    try:
-        with torch.autocast("cuda", dtype):
-            yield
-    finally:
-        torch.cuda.is_available, torch.cuda.is_bf16_supported = available, supported
+    """Without a GPU, torch.autocast would turn itself off, and fake tensors would compute small constants for real."""
+    with (
+        mock.patch("torch.cuda.is_available", return_value=True),
+        mock.patch("torch.cuda.is_bf16_supported", return_value=True),
+        mock.patch("torch._subclasses.fake_tensor.CONSTANT_NUMEL_LIMIT", 0),
+        torch.autocast("cuda", dtype),
+    ):
+        yield
 
 
 def cuda_dtypes(case: Case, dtype: torch.dtype) -> dict[str, str]:
@@ -102,7 +110,7 @@ def value_differences(case: Case, own: Tensors, narrow: Tensors, exact: Tensors)
             continue
         error = distance(expected, exact[name])
         slack = 1e-6 * exact[name].double().nan_to_num(0, 0, 0).norm().item()
-        if isinstance(case.model.model, Calls) and name not in ROUNDED_OTHERWISE_ON_CPU:
+        if isinstance(case.model.model, Calls) and name not in ROUNDED_IN_STEPS:
             if not (gap := distance(own[name], expected)) <= error / 2 + slack:
                 yield f"{name} is {gap:.2g} from PyTorch's, which is {error:.2g} from float32's"
         elif not error / 2 - slack <= (own_error := distance(own[name], exact[name])) <= 2 * error + slack:
@@ -117,6 +125,7 @@ def autocast_value_differences(mantissa: Mantissa, case: Case, model: Path) -> I
         on_cuda = cuda_dtypes(case, dtype)
         differing = [path for path in on_cpu if on_cpu[path] != on_cuda.get(path)]
         narrow = {key: y for key, y in narrow.items() if not any(f".{key}_." in f"{path}." for path in differing)}
+        narrow.pop("cross_entropy", None)  # Its log-softmax is narrow only on CUDA.
         own = mantissa.predict(model, case.data, "--policy", f"mixed_{name}")
         yield from (f"{name}: {each}" for each in value_differences(case, own, narrow, case.predict()))
 
@@ -130,12 +139,19 @@ def converted(case: Case, dtype: torch.dtype) -> Case:
 
 def plain_differences(mantissa: Mantissa, case: Case, model: Path) -> Iterator[str]:
     """Tries the float32 export under a plain policy, and then an export of the converted model."""
+    own_export = "float16" if model.stem in BRANCH_ON_DTYPE else "bfloat16"
     for name, dtype in DTYPES.items():
         narrow = converted(case, dtype)
         dtypes = result_dtypes(copy.deepcopy(narrow.model).eval(), narrow.data)
-        for path in [model, narrow.export(mantissa.scratch / f"{name}.pt2")] if name == "float16" else [model]:
+        for path in [model, narrow.export(mantissa.scratch / f"{name}.pt2")] if name == own_export else [model]:
             own = mantissa.predict(path, case.data, "--policy", name)
             found = [*dtype_differences(own_dtypes(mantissa, path, "--policy", name), dtypes)]
+            if path == model and model.stem in BRANCH_ON_DTYPE:
+                warned = any(
+                    line.get("hazard") == "export-dtype" and line["severity"] == "warning"
+                    for line in mantissa.call("check", path, "--policy", name)
+                )
+                found = [] if warned else ["it does not warn that the model needs its own export"]
             found += value_differences(case, own, narrow.predict(), case.predict())
             yield from (f"{path.name} in {name}: {each}" for each in found)
 

@@ -268,7 +268,6 @@ def products() -> dict[str, Call]:
         "addmm": lambda x: x[:, 0, 0].addmm(x[:, 1, 1], x[0, 2], alpha=2),
         "einsum": lambda x: torch.einsum("bhik,bhjk->bij", x, x),
         "outer": lambda x: x * x[0, 0, 0].outer(x[0, 1, 1]),
-        "bilinear": Apply(lambda x, layer: layer(x, x.mT), layer=nn.Bilinear(6, 6, 2)),
         "attention": lambda x: attention(x, x.mT, x.flip(1)),
         "causal": lambda x: attention(x, x.mT, x[..., :3], is_causal=True, scale=0.7),
         "boolean_mask": lambda x: attention(x, x.mT, x, torch.ones(6, 6).tril(-1) > 0),
@@ -305,7 +304,6 @@ def windows() -> dict[str, Call]:
         "max_pool3d": volume(nn.MaxPool3d(2)),
         "avg_pool1d": line(nn.AvgPool1d(5, 4, 2, ceil_mode=True)),
         "avg_pool2d": nn.AvgPool2d(3, 2, 1, count_include_pad=False),
-        
         "adaptive_avg": nn.AdaptiveAvgPool2d((4, 1)),
         "adaptive_max": nn.AdaptiveMaxPool2d((5, 2)),
         "unfold": lambda x: x.unfold(2, 3, 2),
@@ -320,11 +318,12 @@ def windows() -> dict[str, Call]:
 
 
 def wide_only() -> dict[str, Call]:
-    """PyTorch has no 16-bit kernels for these on the CPU."""
+    """On the CPU, PyTorch cannot run these in 16 bits or under autocast."""
     return {
         "avg_pool3d": lambda x: f.avg_pool3d(x.unflatten(1, (1, 4)), 2, divisor_override=3),
         "bilinear_antialiased": partial(f.interpolate, size=(3, 8), mode="bilinear", antialias=True),
         "bicubic_antialiased": partial(f.interpolate, size=(3, 8), mode="bicubic", antialias=True),
+        "bilinear_layer": Apply(lambda x, layer: layer(x, x.mT), layer=nn.Bilinear(6, 6, 2)),
         "binary_cross_entropy": lambda x: x * f.binary_cross_entropy(x.sigmoid(), x.detach().mT.sigmoid()),
     }
 
@@ -376,7 +375,19 @@ def losses() -> dict[str, Call]:
     }
 
 
-GROUPS = [elementwise, activations, layout, writes, indexing, reductions, products, windows, recurrent, losses, wide_only]
+GROUPS = [
+    elementwise,
+    activations,
+    layout,
+    writes,
+    indexing,
+    reductions,
+    products,
+    windows,
+    recurrent,
+    losses,
+    wide_only,
+]
 
 
 def case_of(group: Callable[[], dict[str, Call]]) -> Case:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator
-
 from typing import Any
 
 import torch
@@ -22,7 +21,11 @@ OPTIMIZERS: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("SGD", {"momentum": 0.75, "nesterov": True}, {"momentum": 0.75, "nesterov": True}),
     ("Adam", {"eps": 1e-2}, {"epsilon": 1e-2}),
     ("Adam", {"eps": 1e-3, "weight_decay": 0.25}, {"epsilon": 1e-3, "weight_decay": 0.25}),
-    ("Adam", {"eps": 1e-3, "betas": (0.5, 0.6), "amsgrad": True}, {"epsilon": 1e-3, "beta_1": 0.5, "beta_2": 0.6, "amsgrad": True}),
+    (
+        "Adam",
+        {"eps": 1e-3, "betas": (0.5, 0.6), "amsgrad": True},
+        {"epsilon": 1e-3, "beta_1": 0.5, "beta_2": 0.6, "amsgrad": True},
+    ),
     ("AdamW", {"eps": 1e-3, "weight_decay": 0.5}, {"epsilon": 1e-3, "weight_decay": 0.5}),
 ]
 
@@ -83,8 +86,12 @@ def scaler_differences(mantissa: Mantissa) -> Iterator[str]:
     options = "--policy", "mixed_float16", *scaling
     code = mantissa.text("check", model, *options, "--code", "pytorch")
     expected, scales = train_in_pytorch(case, code, "SGD", lr=0.1, momentum=0.9)
-    lines, own = mantissa.train(model, case.data, STEPS, *options, *optimizer_option("SGD", learning_rate=0.1, momentum=0.9))
-    if (own_scales := [line["loss_scale"] for line in lines if "step" in line]) != scales or scales == sorted(scales)[::-1]:
+    lines, own = mantissa.train(
+        model, case.data, STEPS, *options, *optimizer_option("SGD", learning_rate=0.1, momentum=0.9)
+    )
+    if (own_scales := [line["loss_scale"] for line in lines if "step" in line]) != scales or scales == sorted(scales)[
+        ::-1
+    ]:
         yield f"the scales are {own_scales}, and GradScaler's {scales}"
     for name, weight in expected.items():
         if not torch.allclose(own[name], weight, 5e-3, 1e-3):

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Holds Mantissa to eager PyTorch on public models, which it downloads from Hugging Face. Exits with 1 if any differs."""
+"""Holds Mantissa to eager PyTorch on public models from Hugging Face. Exits with 1 if any differs."""
 
 import argparse
 import copy
@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import timm
 import torch
@@ -17,13 +18,22 @@ import transformers
 import float32
 from cases import Case, Tensors, WithLoss, without_dropout
 from emitted_code import applied
-from program import Mantissa
+from program import Mantissa, optimizer_option
 
 TEXT = (
-    "The ferry left an hour late, and by the time it reached the island the last bus had gone. We walked the four miles "
-    "to the village in the dark, taking turns with the heavy bag, and found the door of the inn already locked for the "
-    "night. A dog barked, a window opened, and somebody asked us what we wanted at such an hour."
+    "The ferry left an hour late, and by the time it reached the island the last bus had gone. We walked the four "
+    "miles to the village in the dark, taking turns with the heavy bag, and found the door of the inn already locked "
+    "for the night. A dog barked, a window opened, and somebody asked us what we wanted at such an hour."
 )
+
+
+class Float64Gradients(Case):
+    """On the CPU, PyTorch's float32 log_softmax over a vocabulary leaves errors of 2e-3 in distilgpt2's gradients."""
+
+    def stepped(self, learning_rate: float, autocast: torch.dtype | None = None) -> Tensors:
+        data = {name: x.double() if x.is_floating_point() else x for name, x in self.data.items()}
+        with mock.patch.object(torch.Tensor, "float", torch.Tensor.double):
+            return Case(copy.deepcopy(self.model).double(), data).stepped(learning_rate, autocast)
 
 
 def from_hub(head: str, name: str, inputs: Callable[[str, str], Tensors], text: str) -> Case:
@@ -31,7 +41,7 @@ def from_hub(head: str, name: str, inputs: Callable[[str, str], Tensors], text: 
     for part in model.modules():
         if hasattr(part, "config"):
             part.config.use_cache = False
-    return Case(WithLoss(without_dropout(model)), inputs(name, text))
+    return Float64Gradients(WithLoss(without_dropout(model)), inputs(name, text))
 
 
 def tokens(name: str, text: str) -> Tensors:
@@ -57,8 +67,10 @@ def pictures(_name: str, _text: str) -> Tensors:
 
 
 def resnet(_text: str) -> Case:
+    """The pictures are small. Among the millions of ReLU inputs of large ones, rounding turns the sign of a few, and
+    PyTorch's own gradients in float32 and float64 then differ by 3%."""
     model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True)
-    return Case(WithLoss(model), {"x": torch.randn(2, 3, 224, 224)})
+    return Case(WithLoss(model), {"x": torch.randn(4, 3, 64, 64)})
 
 
 MODELS: dict[str, Callable[[str], Case]] = {
@@ -81,21 +93,28 @@ ADVICE = {
 }
 
 
+@torch.no_grad()
 def training_differences(mantissa: Mantissa, case: Case, model: Path) -> Iterator[str]:
-    """Under each policy, the first loss is finite where it is in PyTorch, and then near to it."""
+    """Under each policy the first loss is near to PyTorch's, and then falls. Or else it is finite in neither."""
+    exact = copy.deepcopy(case.model).train()(**case.data)["loss"].item()
     for policy in ["mixed_bfloat16", "mixed_float16", "bfloat16", "float16"]:
         real = copy.deepcopy(case.model).train()
         applied(mantissa.text("check", model, "--policy", policy, "--code", "pytorch"), real)
-        with torch.no_grad():
-            expected = real(**case.data)["loss"].item()
-        lines, _ = mantissa.train(model, case.data, 3, "--policy", policy)
+        expected = real(**case.data)["loss"].item()
+        # The usual epsilon vanishes in float16, and the usual loss scale skips the first steps.
+        options = optimizer_option("AdamW", learning_rate=1e-4, epsilon=1e-3 if policy == "float16" else 1e-8)
+        scale = "--set", "variants.0.loss_scale.initial=16"
+        lines, _ = mantissa.train(model, case.data, 4, "--policy", policy, *options, *scale)
         losses = [float(line["loss"]) for line in lines if "step" in line]
         print(f"  {policy}: {lines[-1]['status']} with losses {losses}; PyTorch's first is {expected}", flush=True)
         # transformers clamps T5's infinities, in code that only a float16 export has.
         is_clamped = policy == "float16" and "t5" in model.name and not math.isfinite(losses[0])
-        agrees = math.isclose(losses[0], expected, rel_tol=0.03, abs_tol=0.003)
-        if not (agrees or is_clamped or not (math.isfinite(losses[0]) or math.isfinite(expected))):
+        if is_clamped or not (math.isfinite(losses[0]) or math.isfinite(expected)):
+            continue
+        if not math.isclose(losses[0], expected, rel_tol=0.02, abs_tol=2 * abs(expected - exact)):
             yield f"under {policy} the first loss is {losses[0]}, and in PyTorch {expected}"
+        if lines[-1]["status"] != "finished" or not losses[-1] < losses[0]:
+            yield f"under {policy} it does not train"
 
 
 @torch.no_grad()

@@ -52,7 +52,10 @@ def record(name: str, case: Case, folder: Path, with_dtypes: bool) -> None:
     before = case.model.state_dict()
     tensors |= {f"before.{key}": weight for key, weight in before.items()}
     tensors |= {f"after.{key}": weight for key, weight in case.stepped(LEARNING_RATE).items()}
-    save_file({key: x.clone(memory_format=torch.contiguous_format) for key, x in tensors.items()}, folder / f"{name}.safetensors")
+    save_file(
+        {key: x.clone(memory_format=torch.contiguous_format) for key, x in tensors.items()},
+        folder / f"{name}.safetensors",
+    )
     if with_dtypes:
         half = narrow.converted(case, torch.float16)
         dtypes = {"mixed_float16": narrow.cuda_dtypes(case, torch.float16)}

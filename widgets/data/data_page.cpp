@@ -34,9 +34,9 @@ QStringList describeTextData(const DataSummary& dataSummary) {
 QString describeData(const DataSummary& dataSummary) {
     if (dataSummary.kind == DataKind::Text) return describeTextData(dataSummary).join(" · ");
     if (!dataSummary.namedInputs.empty())
-        return DataPage::tr("%L1 rows of %2 to train on · %3")
-            .arg(dataSummary.trainingRows)
-            .arg(qs(joined(dataSummary.namedInputs)), describeValidationSet(dataSummary));
+        return DataPage::tr("%1 of %2 to train on · %3")
+            .arg(qs(counted(dataSummary.trainingRows, "row")), qs(joined(dataSummary.namedInputs)),
+                 describeValidationSet(dataSummary));
     const QString sample = qs(
         joined(dataSummary.task == DataTask::Forecast ? withoutBatch(dataSummary.sample) : dataSummary.sample, " × "));
     const QString rows = dataSummary.holdsImages() ? DataPage::tr("%L1 images of %2 to train on")

@@ -69,8 +69,8 @@ QVariant ColumnsModel::headerData(int section, Qt::Orientation orientation, int 
 }
 
 Qt::ItemFlags ColumnsModel::flags(const QModelIndex& index) const {
-    const bool isCheckable =
-        index.isValid() && index.column() == Name && dataSummary().columns.at(index.row()).role != ColumnRole::Target;
+    const bool isCheckable = index.isValid() && index.column() == Name && dataSummary().namedInputs.empty() &&
+                             dataSummary().columns.at(index.row()).role != ColumnRole::Target;
     return DataTableModel::flags(index).setFlag(Qt::ItemIsUserCheckable, isCheckable);
 }
 

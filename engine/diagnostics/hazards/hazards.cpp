@@ -6,6 +6,7 @@
 
 #include "engine/diagnostics/findings.h"
 #include "engine/diagnostics/hazards/hazard_finders.h"
+#include "engine/model/modules.h"
 #include "engine/ops/instruction.h"
 
 namespace mantissa {
@@ -107,6 +108,38 @@ void findShuffledStates(const HazardContext& context, std::vector<Hazard>& found
          "Keep the rows in order", [](const FixableSettings& it) { it.training.shuffle = false; }});
 }
 
+/// An export has only the branches that the model's code took for the dtype that it had then.
+void findUnexportedCasts(const HazardContext& context, std::vector<Hazard>& found) {
+    const Policies& policies = context.variant.policies;
+    if (policies.framework != Framework::PyTorch) return;
+    if (const std::vector layers(context.model.mixedOperands.begin(), context.model.mixedOperands.end());
+        !layers.empty()) {
+        found.push_back(
+            {HazardKind::ExportDtype, true, layers,
+             fmt::format(
+                 "A product has operands of two dtypes in {}. They are cast to one here, but PyTorch raises an error, "
+                 "unless the model has a cast that this export does not show. Convert the model before you export it.",
+                 shortList(layers))});
+        return;
+    }
+    const Format format = policies.global.variable;
+    if (format != kFloat16 && format != kBfloat16) return;
+    bool hasParameters = false;
+    for (const Layer& layer : context.graph.layers) {
+        for (const ModuleWeight& weight : weightsOf(layer)) {
+            if (weight.dtype == (format == kFloat16 ? "F16" : "BF16")) return;
+            hasParameters = true;
+        }
+    }
+    if (hasParameters)
+        found.push_back({HazardKind::ExportDtype,
+                         false,
+                         {},
+                         fmt::format("The model was not exported in {0}, so any code that it has for that dtype alone "
+                                     "is missing. To be sure, export it after model.to(torch.{0}).",
+                                     format.name())});
+}
+
 void findWeightsOutOfRange(const HazardContext& context, std::vector<Hazard>& found) {
     for (const Variable& variable : context.model.variables) {
         const Format format = variable.type.format;
@@ -180,6 +213,7 @@ std::vector<Hazard> findHazards(const HazardContext& context) {
     findWeightsOutOfRange(context, found);
     findOverflowingCasts(context, found);
     findShuffledStates(context, found);
+    if (context.model.diagnostics.empty()) findUnexportedCasts(context, found);
     findRoundTrips(context, found);
     if (const std::vector<std::string> emulated = context.backend.emulated(context.model.policies); !emulated.empty()) {
         found.push_back({HazardKind::Emulated,

@@ -26,12 +26,13 @@ enum class HazardKind {
     LostUpdates,
     WeightRange,
     ShuffledState,
+    ExportDtype,
     CastRoundTrip,
     Emulated,
 };
 
 /// The ids that `mantissa check` prints.
-inline constexpr Names<HazardKind, 17> kHazardKinds{"hazard",
+inline constexpr Names<HazardKind, 18> kHazardKinds{"hazard",
                                                     {{{HazardKind::DataNotFinite, "data-not-finite"},
                                                       {HazardKind::InputRange, "input-range"},
                                                       {HazardKind::InputIntegers, "input-integers"},
@@ -47,6 +48,7 @@ inline constexpr Names<HazardKind, 17> kHazardKinds{"hazard",
                                                       {HazardKind::LostUpdates, "lost-updates"},
                                                       {HazardKind::WeightRange, "weight-range"},
                                                       {HazardKind::ShuffledState, "shuffled-state"},
+                                                      {HazardKind::ExportDtype, "export-dtype"},
                                                       {HazardKind::CastRoundTrip, "cast-round-trip"},
                                                       {HazardKind::Emulated, "emulated"}}}};
 

@@ -67,6 +67,7 @@ public:
     }
 
     void run() {
+        findFirstInputs();
         for (ExportedOperation& operation : std::exchange(program_.operations, {})) {
             upcastReaders_.redirect(operation);
             rename(operation);
@@ -91,6 +92,27 @@ private:
     static int64_t integerIn(ExportedOperation& operation, const char* name, int64_t byDefault = 0) {
         const Value& value = operation.arguments[name];
         return value.isNull() ? byDefault : JsonCursor(value, name).integer(-kMaxElements, kMaxElements);
+    }
+
+    /// Finds the first activation that each call of a module reads, and what is computed from weights alone.
+    void findFirstInputs() {
+        std::map<std::string, const ExportedOperation*> makers;
+        for (const ExportedWeight& weight : program_.weights) fromWeights_.insert(weight.value);
+        for (const ExportedOperation& operation : program_.operations) {
+            const std::vector<std::string> reads = tensorReferencesIn(operation.arguments);
+            bool readsOnlyWeights = !reads.empty();
+            for (const std::string& read : reads) {
+                if (fromWeights_.contains(read)) continue;
+                readsOnlyWeights = false;
+                if (program_.tensor(read).isReal() &&
+                    (!makers.contains(read) || makers.at(read)->stack != operation.stack))
+                    firstInputs_.try_emplace(operation.stack, read);
+            }
+            for (const std::string& result : operation.results) {
+                makers[result] = &operation;
+                if (readsOnlyWeights) fromWeights_.insert(result);
+            }
+        }
     }
 
     void emit(const ExportedOperation& operation) {
@@ -144,6 +166,7 @@ private:
         }
         operation.name = name;
         // torch.finfo(dtype).min follows the dtype that the model is run in.
+        if (operation.sourceLine.find("finfo(torch.") != std::string::npos) return;
         const double largest = Format::parse(formatNameOf(modelDtype_)).largest();
         for (auto& [key, value] : operation.arguments) {
             if (value.is<double>() && std::abs(value.number()) == largest) value = value.number() < 0 ? "-max" : "max";
@@ -367,6 +390,12 @@ private:
         if (arguments["dtype"] == Value(kModelDtypeName) && upcast != upcasts_.end() &&
             upcast->second.second == operation.stack)
             arguments = {{"self", self}, {"like", upcast->second.first}};
+        // A weight is cast to meet the module's input, as in self.weight.to(x.dtype).
+        if (const auto input = firstInputs_.find(operation.stack);
+            arguments["dtype"] == Value(kModelDtypeName) && modelDtype_ == "F32" &&
+            fromWeights_.contains(self.as<std::string>()) && input != firstInputs_.end() &&
+            producers_.contains(input->second))
+            arguments = {{"self", self}, {"like", upcastReaders_.redirectedOutput(input->second)}};
         if (arguments["dtype"] == Value("float32")) {
             noteUpcast(operation);
             if (isView) upcastReaders_.add(operation);
@@ -376,7 +405,8 @@ private:
 
     void noteUpcast(ExportedOperation& operation) {
         const std::string source = JsonCursor(operation.arguments["self"], "self").string();
-        if (selfOf(operation).isReal() && !weights_.contains(source) && !upcasts_.contains(source))
+        const bool isUpcastAlready = upcasts_.contains(source) && upcasts_.at(source).second == operation.stack;
+        if (selfOf(operation).isReal() && !weights_.contains(source) && !isUpcastAlready)
             upcasts_[operation.results.front()] = {source, operation.stack};
     }
 
@@ -456,6 +486,8 @@ private:
     ExportedProgram& program_;
     std::string modelDtype_;
     UpcastReaders upcastReaders_;
+    std::map<std::vector<std::string>, std::string> firstInputs_;  // By stack.
+    std::set<std::string> fromWeights_;
     std::map<std::string, const ExportedWeight*> weights_;  // By value, as are the next two.
     std::map<std::string, size_t> producers_;
     /// For a value that was computed from one that had been cast up to float32: that value, and the call that cast it.

@@ -19,14 +19,20 @@ public:
             add(std::move(operation));
         }
         for (auto& [name, value] : program_.outputs) value = read(value);
+        // A buffer is assigned right after its last write, and so in the same node. Later ones go in first.
+        std::multimap<size_t, ExportedOperation, std::greater<>> assignments;
         for (const ExportedWeight& weight : program_.weights) {
             const Binding& binding = bindingOf(weight.value);
             if (binding.version == 0) continue;
             if (weight.kind < ModuleWeight::Kind::Buffer)
                 refuse("its forward pass writes to the parameter {}, which is not supported.", weight.path);
-            stack_ = lastWriters_.at(weight.value);
-            emit("assign_buffer", {{"buffer", weight.value}, {"src", binding.value}});
+            const auto& [position, stack] = lastWrites_.at(weight.value);
+            const Config arguments{{"buffer", weight.value}, {"src", binding.value}};
+            assignments.emplace(
+                position, ExportedOperation{{"assign_buffer", {weight.value + ".assigned"}, arguments}, "", stack});
         }
+        for (const auto& [position, assignment] : assignments)
+            program_.operations.insert(program_.operations.begin() + static_cast<int64_t>(position), assignment);
     }
 
 private:
@@ -100,7 +106,7 @@ private:
             write(parent, writtenBack(*binding.view, parent, value));
         } else {
             ++binding.version;
-            lastWriters_[tensor] = stack_;
+            lastWrites_[tensor] = {program_.operations.size(), stack_};
         }
         binding.value = value;
         binding.version = bindingOf(binding.base).version;
@@ -143,7 +149,8 @@ private:
 
     ExportedProgram& program_;
     std::map<std::string, Binding> bindings_;
-    std::map<std::string, std::vector<std::string>> lastWriters_;
+    /// By tensor: the number of operations up to its last write, and the stack of that.
+    std::map<std::string, std::pair<size_t, std::vector<std::string>>> lastWrites_;
     std::vector<std::string> stack_{""};
 };
 

@@ -23,13 +23,13 @@ std::optional<std::string> findOverflowingFill(const ModuleOperation& operation,
     if (!fills.contains(operation.name) || !result.isReal() || result.count() == 1) return std::nullopt;
     const auto value = operation.arguments.find(operation.name == "full" ? "fill_value" : "value");
     const Format format = result.type().format;
-    if (value == operation.arguments.end() || !value->second.isNumber() || format != kFloat16 ||
-        std::abs(value->second.number()) <= format.largest())
+    if (value == operation.arguments.end() || !value->second.isNumber() ||
+        (format != kFloat16 && format != kBfloat16) || std::abs(value->second.number()) <= format.largest())
         return std::nullopt;
     return fmt::format(
-        "PyTorch would raise an error here, as aten.{} cannot put {:g} into a tensor of float16. Write "
+        "PyTorch would raise an error here, as aten.{} cannot put {:g} into a tensor of {}. Write "
         "torch.finfo(x.dtype).min there, or give this module float32.",
-        operation.name, value->second.number());
+        operation.name, value->second.number(), format.name());
 }
 
 }  // namespace
@@ -130,15 +130,11 @@ void ModuleLowering::checkRequirements(const ModuleCode& code) const {
     }
 }
 
-std::optional<Format> ModuleLowering::operandFormat(const ModuleOperation& operation, const AtenCall& call) const {
-    const Policy& policy = call.scope.policy;
-    if (autocast_ != nullptr && isAutocast(policy) && !operation.turnsAutocastOff && !operation.isInPlace) {
-        const auto rule = autocast_->operations.find(operation.name);
-        if (rule != autocast_->operations.end()) return formatUnder(rule->second, policy);
-    }
-    // PyTorch would raise an error for operands of two dtypes.
-    if (atenOperations().at(operation.name).needsOneFormat && call.formats().size() > 1) return call.scope.modelFormat;
-    return std::nullopt;
+std::optional<Format> ModuleLowering::autocastFormat(const ModuleOperation& operation, const Policy& policy) const {
+    if (autocast_ == nullptr || !isAutocast(policy) || operation.turnsAutocastOff || operation.isInPlace)
+        return std::nullopt;
+    const auto rule = autocast_->operations.find(operation.name);
+    return rule == autocast_->operations.end() ? std::nullopt : std::optional(formatUnder(rule->second, policy));
 }
 
 AtenTensors ModuleLowering::lowerOperation(const ModuleOperation& operation, AtenScope& scope, RandomKey key,
@@ -148,7 +144,12 @@ AtenTensors ModuleLowering::lowerOperation(const ModuleOperation& operation, Ate
     AtenCall call(scope, operation.arguments, key);
     AtenTensors results;
     try {
-        call.castsTo = operandFormat(operation, call);
+        call.castsTo = autocastFormat(operation, scope.policy);
+        if (!call.castsTo && atenOperations().at(operation.name).needsOneFormat && call.formats().size() > 1) {
+            call.castsTo = scope.modelFormat;
+            if (operation.name != "bilinear" && operation.name != "dot")
+                model_.mixedOperands.insert(layer);  // Autocast promotes those.
+        }
         call.followsPolicy = !operation.turnsAutocastOff;
         results = atenOperations().at(operation.name).lower(call);
     } catch (const std::out_of_range&) {

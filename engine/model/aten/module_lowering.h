@@ -33,7 +33,7 @@ private:
     size_t indexOf(const std::string& variable) const;
     Shape shapeOfInput(const std::string& name) const;
     void checkRequirements(const ModuleCode& code) const;
-    std::optional<Format> operandFormat(const ModuleOperation& operation, const AtenCall& call) const;
+    std::optional<Format> autocastFormat(const ModuleOperation& operation, const Policy& policy) const;
     AtenTensors lowerOperation(const ModuleOperation& operation, AtenScope& scope, RandomKey key,
                                const std::string& layer) const;
 

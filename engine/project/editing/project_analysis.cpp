@@ -96,7 +96,7 @@ private:
         for (size_t i = 0; i < consumers.size(); ++i) {
             const Node& node = graph.nodes[i];
             if (!consumers[i].empty() || outputs.contains(node.name) || model_.results[i].empty()) continue;
-            if (isTiedTo(graph, node.layer)) continue;
+            if (isTiedTo(graph, node.layer) || node.code) continue;  // A module's node may only update a buffer.
             Problem& problem =
                 add({Severity::Warning,
                      fmt::format("layer '{}': it feeds nothing and is no output, so it plays no part.", node.name),

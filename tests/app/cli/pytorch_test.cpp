@@ -1,8 +1,11 @@
 // Exported PyTorch models on the command line, against what PyTorch itself recorded for them.
 
+#include <cstring>
+
 #include "engine/io/array_files.h"
 #include "engine/io/safetensors.h"
 #include "engine/io/zip_archive.h"
+#include "engine/training/batches.h"
 #include "tests/support/keras_files.h"
 #include "tests/support/program.h"
 #include "tests/support/pytorch_files.h"
@@ -250,6 +253,4 @@ private Q_SLOTS:
 };
 
 REGISTER_TEST_CLASS(PyTorchTest)
-#include <cstring>
-#include "engine/training/batches.h"
 #include "pytorch_test.moc"

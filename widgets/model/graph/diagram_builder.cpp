@@ -94,7 +94,10 @@ private:
         if (const Node& node = graph_.nodes[nodes.front()]; block == nullptr && node.code) {
             box.title = qs(shortModuleName(node.layer));
             // A module that calls others has several boxes, which its class would not tell apart.
-            if (nodesByLayer_.at(node.layer) > 1) box.kind = qs(joined(mainOperationsOf(*node.code)));
+            const auto next = layerIndex_.lower_bound(node.layer + '.');
+            const bool hasSubmodules =
+                node.layer == kRootModule || (next != layerIndex_.end() && next->first.starts_with(node.layer + '.'));
+            if (hasSubmodules && nodesByLayer_.at(node.layer) > 1) box.kind = qs(joined(mainOperationsOf(*node.code)));
         }
         box.isInput = first.className == kInputClass;
         const TensorType* const type = typeOf(nodes.back());
@@ -166,8 +169,9 @@ private:
         if (link.from == link.to) return;
         const TensorType* const type = typeOf(from->second, source.output);
         const LayerReport& reader = reportOf(node);
-        if (type != nullptr && reader.policy && dtypeOf(*type) != reader.policy->compute.name() &&
-            std::ranges::count(reader.casts, dtypeOf(*type)) > 0)
+        // A module may cast some integers, such as positions, and keep others.
+        if (type != nullptr && (type->isReal() || !graph_.nodes[node].code) && reader.policy &&
+            dtypeOf(*type) != reader.policy->compute.name() && std::ranges::count(reader.casts, dtypeOf(*type)) > 0)
             link.cast = {type->isReal() ? std::optional(type->format) : std::nullopt, reader.policy->compute};
         diagram_.links.push_back(std::move(link));
     }

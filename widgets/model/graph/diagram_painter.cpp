@@ -42,11 +42,16 @@ void DiagramPainter::drawText(const QRectF& area, Qt::Alignment alignment, const
                       QFontMetricsF(font).elidedText(text, elision, area.width()));
 }
 
+// It is opaque, as a tint would add up to grey where modules are nested deeply.
+void DiagramPainter::fillFrame(const Frame& frame) {
+    painter_.setPen(Qt::NoPen);
+    painter_.setBrush(blend(theme().card, theme().faint, 0.055));
+    painter_.drawRoundedRect(frame.rect, kCornerRadius + 4, kCornerRadius + 4);
+}
+
 void DiagramPainter::drawFrame(const Frame& frame) {
-    QColor fill = theme().faint;
-    fill.setAlpha(14);
     painter_.setPen(theme().border);
-    painter_.setBrush(fill);
+    painter_.setBrush(Qt::NoBrush);
     painter_.drawRoundedRect(frame.rect, kCornerRadius + 4, kCornerRadius + 4);
     const QRectF handle = frame.handle();
     icon(Glyph::Fold).paint(&painter_, handle.adjusted(2, 2, -2, -2).toRect());

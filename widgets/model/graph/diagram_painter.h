@@ -17,6 +17,7 @@ class DiagramPainter {
 public:
     DiagramPainter(QPainter& painter, const QFont& font);
 
+    void fillFrame(const Frame& frame);
     void drawFrame(const Frame& frame);
     void drawLink(const Link& link, bool highlighted);
     void drawCast(const Link& link, bool withLabel);

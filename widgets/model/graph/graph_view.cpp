@@ -235,6 +235,7 @@ void GraphView::drawBackground(QPainter* painter, const QRectF& area) {
     painter->fillRect(area, theme().card);
     const QRectF near = area.adjusted(-170, -30, 170, 30);  // Labels reach beyond their boxes.
     DiagramPainter draw(*painter, font());
+    for (const Frame& frame : diagram_.frames) draw.fillFrame(frame);
     for (const Frame& frame : diagram_.frames) {
         if (near.intersects(frame.rect)) draw.drawFrame(frame);
     }
