@@ -200,7 +200,9 @@ std::vector<FileFormat> foreignRows() {
         {.kind = FileKind::Workbook, .name = "a workbook", .extensions = {".xlsx", ".xls", ".ods"}},
         {.name = "a Parquet or Arrow table", .extensions = {".parquet", ".arrow", ".feather"}},
 
-        {.name = "a PyTorch pickle", .extensions = {".pt", ".pth"}, .recognises = isPyTorchArchive},
+        {.name = "a PyTorch pickle (from torch.save, not torch.export.save)",
+         .extensions = {".pt", ".pth"},
+         .recognises = isPyTorchArchive},
         {.name = "another framework's checkpoint", .extensions = {".ckpt", ".msgpack"}},
         {.name = "an ONNX model", .extensions = {".onnx"}},
         {.name = "a GGUF model", .extensions = {".gguf"}},

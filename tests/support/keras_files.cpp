@@ -24,7 +24,8 @@ Value savedSetting(const Path& archive, const std::string& layer, const std::str
 
 Path copyWithEntry(const Path& archive, const std::string& name, const std::string& bytes, const Path& copy) {
     std::vector<ZipEntry> entries;
-    for (const char* each : {"config.json", "metadata.json", "model.weights.h5"})
+    const ZipReader reader(archive, "a model");
+    for (const std::string& each : reader.names())
         entries.push_back({each, each == name ? bytes : readKerasEntry(archive, each)});
     saveZip(copy, entries);
     return copy;

@@ -106,7 +106,9 @@ std::optional<std::string> firstDifference(const Array& got, const Array& want, 
         if (a == b || (std::isnan(a) && std::isnan(b))) continue;
         const double low = roundTo(unrounded.at(i) - noise, type.format),
                      high = roundTo(unrounded.at(i) + noise, type.format);
-        if (a >= low && a <= high && roundTo(a, type.format) == a) continue;
+        // In a format without infinities, a bound that overflows is NaN.
+        const bool isWithin = (a >= low || std::isnan(low)) && (a <= high || std::isnan(high));
+        if (isWithin && !(std::isnan(low) && std::isnan(high)) && roundTo(a, type.format) == a) continue;
         return fmt::format("element {} is {:.9g}, not {:.9g}", i, a, b);
     }
     return std::nullopt;

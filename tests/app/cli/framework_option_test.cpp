@@ -32,7 +32,11 @@ private Q_SLOTS:
         QCOMPARE(frameworkOf("check small.mantissa --set variants.bf16.framework=keras"), Value("keras"));
         QCOMPARE(frameworkOf("check --data data.npz"), Value("keras"));
         QCOMPARE(openModel(kerasFixture("3.16/rmsprop.keras")).variants[0].policies.framework, Framework::Keras);
-        VERIFY_REFUSED("check small.mantissa --framework pytorch", "unsupported framework 'pytorch'");
+        VERIFY_RUNS(
+            "train small.mantissa --steps 2 --framework pytorch --save sgd.keras --set training.optimizer.class=SGD "
+            "--set training.optimizer.config={} --set training.optimizer.config.momentum=0.9");
+        VERIFY_CONTAINS(errors_, "momentum starts again from zero");
+        VERIFY_REFUSED("check small.mantissa --framework jax", "unsupported framework 'jax'");
         VERIFY_REFUSED("check small.mantissa --set variants.bf16.framework=jax", "Use one of: keras, ideal");
     }
 

@@ -266,8 +266,8 @@ private Q_SLOTS:
         folder_->write("model.onnx", "\x08\x07\x12\xFF");
         folder_->write("model", "\x02\0\0\0\0\0\0\0{}\xFF"s);
         saveProject(smallProject(folder_->path()), path("small.mantissa"));
-        for (const auto& [name, description] : {std::pair{"model.bin", "a PyTorch file"},
-                                                {"model.pt", "a PyTorch file"},
+        for (const auto& [name, description] : {std::pair{"model.bin", "a PyTorch pickle"},
+                                                {"model.pt", "a PyTorch pickle"},
                                                 {"model.onnx", "an ONNX model"},
                                                 {"model", "a safetensors file"}}) {
             for (const char* command :

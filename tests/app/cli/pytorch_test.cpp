@@ -243,10 +243,12 @@ private Q_SLOTS:
         QVERIFY2(advice.hasMatch(), qPrintable(errors_));
         QVERIFY(advice.captured(1).toInt() >= 16);
         VERIFY_RUNS("check wide.mantissa --batch-size " + advice.captured(1), inTwoGigabytes);
-        QCOMPARE(run("predict wide.mantissa --backend cpu --out y.npz", inTwoGigabytes), 2);
+        saveNpz(path("x.npz"), {{"x", {{1024, 2}, std::vector<float>(2048)}}});
+        QCOMPARE(run("predict wide.mantissa --backend cpu --data x.npz --out y.npz", inTwoGigabytes), 2);
         VERIFY_CONTAINS(errors_, "A batch size of about");
         QCOMPARE(
-            run("train wide.mantissa --backend cpu --set model.layers.hidden.config.units=400000000", inTwoGigabytes),
+            run("train wide.mantissa --backend cpu --batch-size 2 --set model.layers.hidden.config.units=400000000",
+                inTwoGigabytes),
             2);
         VERIFY_CONTAINS(errors_, "GB of memory");
     }

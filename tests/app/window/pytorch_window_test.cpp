@@ -18,9 +18,14 @@ class PyTorchWindowTest : public WindowDriver {
         return makeDiagram(window_->editor().analysis(), window_->editor().blocks(), 0, folding, {});
     }
 
+    void openDecoder() {
+        open(pyTorchFixture("2.13/decoder.pt2"));
+        QTRY_COMPARE(project().title, "decoder");
+    }
+
 private Q_SLOTS:
     void modulesFoldAsTheyAreNested() {
-        open(pyTorchFixture("2.13/decoder.pt2"));
+        openDecoder();
         const std::vector<Block>& blocks = window_->editor().blocks();
         const auto list = std::ranges::find(blocks, "layers", &Block::title);
         QVERIFY(list != blocks.end());
@@ -43,7 +48,7 @@ private Q_SLOTS:
     }
 
     void itTrainsOnNamedInputsAndLeavesAsAStateDict() {
-        open(pyTorchFixture("2.13/decoder.pt2"));
+        openDecoder();
         drop(pyTorchFixture("2.13/decoder.safetensors"));
         awaitData();
         QCOMPARE(window_->editor().dataSummary()->namedInputs.size(), 3U);

@@ -64,7 +64,8 @@ private Q_SLOTS:
 
     void contentCountsBeforeTheName() {
         saveZip(folder_ / "torch.csv", {{"model/data.pkl", "bytes"}});
-        QCOMPARE(describeFile(folder_ / "torch.csv"), std::string("a PyTorch file"));
+        QCOMPARE(describeFile(folder_ / "torch.csv"),
+                 std::string("a PyTorch pickle (from torch.save, not torch.export.save)"));
         QVERIFY(isModelFile(folder_.write("keras.zip", contentsOf(oracleCase("adam") / "model.keras"))));
         for (const char* const log : {"run,variant,step,loss,event\n", R"({"run": 1, "variant": "a"})"})
             QCOMPARE(describeFile(folder_.write("log.txt", log)), std::string("a run's log"));

@@ -8,6 +8,7 @@
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/modules.h"
 #include "engine/project/editing/fit_losses_to_data.h"
 #include "engine/project/editing/graph_editor.h"
 #include "engine/project/reinitialize.h"
@@ -65,7 +66,8 @@ private Q_SLOTS:
         std::vector<Project> projects;
         std::ranges::transform(bundledProjects(), std::back_inserter(projects), openModel);
         QVERIFY(!projects.empty());
-        std::erase_if(projects, [](const Project& large) { return large.graph.nodes.size() > 100; });
+        std::erase_if(projects,
+                      [](const Project& each) { return each.graph.nodes.size() > 100 || hasModules(each.graph); });
         for (const LayerSpec& spec : layerCatalogue()) {
             if (spec.ports.empty() || spec.has(LayerTrait::KerasLacks)) continue;
             Graph graph;

@@ -1,6 +1,7 @@
 #include <QRegularExpression>
 #include <ranges>
 
+#include "engine/io/bundled_files.h"
 #include "engine/io/json.h"
 #include "engine/io/keras/import/compile_config.h"
 #include "engine/io/project/project_file.h"
@@ -92,9 +93,9 @@ private Q_SLOTS:
     }
 
     void theExamplesAreTrainableAndAsSavingWritesThem() {
-        for (const auto& entry : std::filesystem::directory_iterator(Path(MANTISSA_SOURCE_DIR) / "projects")) {
-            Project example = openModel(entry.path());
-            QCOMPARE(parseJson(projectJson(example, {})), parseJson(contentsOf(entry.path())));
+        for (const Path& path : bundledProjects()) {
+            Project example = openModel(path);
+            QCOMPARE(parseJson(projectJson(example, path.parent_path())), parseJson(contentsOf(path)));
             if (isForText(example.data.task)) example.data.path = "the user's own.txt";
             QCOMPARE(refusalOf([&] { checkTrainable(example); }), QString());
         }

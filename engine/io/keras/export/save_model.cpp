@@ -63,6 +63,9 @@ void addTraining(const Project& project, const Variant& variant, bool scalesByDe
         const Config compiled = exportCompileConfig(optimizer, project.training, project.graph, notes);
         addOptimizerState(project, variant, optimizer, graph, file);
         graph.model["compile_config"] = compiled;
+        const auto isPyTorchs = [](const auto& slot) { return slot.first.ends_with("/momentum_buffer"); };
+        if (project.optimizerState && std::ranges::any_of(project.optimizerState->slots, isPyTorchs))
+            notes["SGD's momentum starts again from zero, as PyTorch's is not scaled by the learning rate."];
     });
     if (error) notes["The model is saved without compile settings: " + *error];
 }
