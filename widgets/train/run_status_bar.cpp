@@ -60,7 +60,12 @@ void RunStatusBar::showRuns(const std::vector<RunLog>& runs, RunState state) {
     const auto epochOf = [&](int64_t step) {
         return std::max<int64_t>(1, (step + info.stepsPerEpoch - 1) / info.stepsPerEpoch);
     };
+    // The backup of a large model takes a while to store.
+    const bool isSaving =
+        std::ranges::none_of(runs, [](const RunLog& run) { return run.totals.status == RunStatus::Running; }) &&
+        done == info.plannedSteps;
     stage_->setText(state == RunState::Idle     ? asSentence(kRunStatuses.of(furthest.totals.status))
+                    : isSaving                  ? tr("Saving…")
                     : state == RunState::Paused ? tr("Paused")
                     : state == RunState::Stopping
                         ? tr("Stopping…")
@@ -69,9 +74,10 @@ void RunStatusBar::showRuns(const std::vector<RunLog>& runs, RunState state) {
 
     QStringList stats{tr("Step %L1 of %L2").arg(done).arg(info.plannedSteps)}, arithmetic;
     if (const double seconds = recentStepSeconds(furthest); seconds > 0) {
-        if (state == RunState::Running)
+        if (state == RunState::Running && !isSaving)
             stats << describeTimeLeft(seconds * static_cast<double>(info.plannedSteps - done));
-        stats << tr("%L1 samples/s").arg(std::llround(static_cast<double>(info.batchSize) / seconds));
+        const double rate = static_cast<double>(info.batchSize) / seconds;
+        stats << tr("%L1 samples/s").arg(rate, 0, 'f', rate < 10 ? 2 : 0);
     }
     int64_t skipped = 0;
     for (const RunLog& run : runs) {

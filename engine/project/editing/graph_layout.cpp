@@ -5,13 +5,11 @@
 namespace mantissa {
 namespace {
 
-using Links = std::vector<std::pair<size_t, size_t>>;
-
 /// Past this many bends, long links are drawn straight, and so pass behind boxes.
 constexpr size_t kMaxBends = 50'000;
 
 /// Assigns each box a row, by the longest path that leads to it.
-std::vector<int> assignRows(size_t count, const Links& links) {
+std::vector<int> assignRows(size_t count, const BoxPairs& links) {
     std::vector<std::vector<size_t>> below(count);
     std::vector<size_t> inDegree(count), ready;
     for (const auto& [from, to] : links) {
@@ -119,9 +117,10 @@ private:
 
 }  // namespace
 
-GraphLayout layOutGraph(size_t count, const Links& links, double width, double gap) {
+GraphLayout layOutGraph(size_t count, const BoxPairs& links, BoxPairs order, double width, double gap) {
+    order.insert(order.end(), links.begin(), links.end());
     std::vector<LayoutItem> items;
-    for (const int row : assignRows(count, links)) items.push_back({{0, row}, true});
+    for (const int row : assignRows(count, order)) items.push_back({{0, row}, true});
     std::vector<std::pair<size_t, size_t>> bendRanges;  // Each link's bends, as a range of `items`.
     for (const auto& [from, to] : links) {
         const size_t first = items.size();

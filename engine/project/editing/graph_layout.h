@@ -11,6 +11,8 @@ struct LayoutPoint {
     int row = 0;
 };
 
+using BoxPairs = std::vector<std::pair<size_t, size_t>>;
+
 /// Where the boxes and links of a graph are drawn.
 struct GraphLayout {
     std::vector<LayoutPoint> boxes;  // Centres.
@@ -19,7 +21,8 @@ struct GraphLayout {
 };
 
 /// Computes a layered (Sugiyama) layout of boxes of one width: each is in a row below the boxes that link to it, with
-/// chains straight and few crossings. A link that closes a cycle is ignored.
-GraphLayout layOutGraph(size_t count, const std::vector<std::pair<size_t, size_t>>& links, double width, double gap);
+/// chains straight and few crossings. A link that closes a cycle is ignored. In each pair of `order`, the first box is
+/// above the second too, though no link is drawn.
+GraphLayout layOutGraph(size_t count, const BoxPairs& links, BoxPairs order, double width, double gap);
 
 }  // namespace mantissa

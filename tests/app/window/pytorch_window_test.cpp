@@ -1,6 +1,7 @@
 // An exported PyTorch model in the window: its blocks, its data, its runs and the way back.
 
 #include "engine/io/safetensors.h"
+#include "engine/project/editing/graph_layout.h"
 #include "engine/project/editing/module_blocks.h"
 #include "tests/support/assertions.h"
 #include "tests/support/pytorch_files.h"
@@ -45,6 +46,14 @@ private Q_SLOTS:
         QVERIFY(!window_->findChild<QAction*>("copy")->isEnabled());
         Project copy = project();
         VERIFY_CONTAINS(refusalOf([&] { GraphEditor(copy).rename("labels", "y"); }), "export it again");
+    }
+
+    void aDecoderCanBeKeptBelowItsEncoder() {
+        const BoxPairs links{{0, 1}, {1, 2}, {3, 4}, {2, 5}, {4, 5}};
+        QCOMPARE(layOutGraph(6, links, {}, 1, 1).boxes[4].row, 1);
+        const GraphLayout ordered = layOutGraph(6, links, {{2, 4}}, 1, 1);
+        QCOMPARE(ordered.boxes[4].row, 3);
+        QCOMPARE(ordered.bends.size(), links.size());
     }
 
     void itTrainsOnNamedInputsAndLeavesAsAStateDict() {

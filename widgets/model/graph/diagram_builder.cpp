@@ -199,6 +199,30 @@ private:
         return offset == analysis_.project.offsets.end() ? QPointF() : QPointF(offset->second.x, offset->second.y);
     }
 
+    /// Puts the first boxes of each unfolded block below all that feeds the block, so that a decoder's frame does not
+    /// enclose the encoder.
+    BoxPairs orderOfFrames() const {
+        BoxPairs order;
+        for (const Block& block : unfolded_) {
+            std::set<size_t> inside, feeders;
+            for (const size_t node : block.nodes) inside.insert(boxIndex_[node]);
+            std::set<size_t> firsts = inside;
+            for (const Link& link : diagram_.links) {
+                if (!inside.contains(link.to)) continue;
+                if (inside.contains(link.from)) {
+                    firsts.erase(link.to);
+                } else {
+                    feeders.insert(link.from);
+                }
+            }
+            for (const size_t first : firsts) {
+                if (diagram_.boxes[first].isUnconnected) continue;
+                for (const size_t feeder : feeders) order.emplace_back(feeder, first);
+            }
+        }
+        return order;
+    }
+
     /// Positions the boxes. Unconnected ones take no part in the layout, so that adding one moves nothing else.
     GraphLayout placeBoxes() {
         std::vector<NodeBox>& boxes = diagram_.boxes;
@@ -206,10 +230,11 @@ private:
         layoutIndex.reserve(boxes.size());
         size_t connectedCount = 0;
         for (const NodeBox& box : boxes) layoutIndex.push_back(box.isUnconnected ? kNoBox : connectedCount++);
-        std::vector<std::pair<size_t, size_t>> links;
+        BoxPairs links, order = hasModules(graph_) ? orderOfFrames() : BoxPairs{};
+        for (auto& pair : order) pair = {layoutIndex[pair.first], layoutIndex[pair.second]};
         links.reserve(diagram_.links.size());
         for (const Link& link : diagram_.links) links.emplace_back(layoutIndex[link.from], layoutIndex[link.to]);
-        GraphLayout layout = layOutGraph(connectedCount, links, kBoxSize.width(), kGap);
+        GraphLayout layout = layOutGraph(connectedCount, links, std::move(order), kBoxSize.width(), kGap);
         origin_ = connectedCount == 0 ? 0 : layout.boxes.front().x;
 
         const auto centerAt = [](NodeBox& box, QPointF centre) {
