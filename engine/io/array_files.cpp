@@ -119,7 +119,8 @@ ArrayHeader readArrayHeader(const ReadBytes& read) {
     if (kNpyMagic.starts_with(magic)) return readNpyHeader(read);
     if (magic[0] != 0 || magic[1] != 0 || !idxTypes.contains(magic[2])) {
         refuse(
-            "this is not data that Mantissa reads. Give a .csv, .tsv, .txt, .npz, .npy or IDX file, or a folder of "
+            "this is not data that Mantissa reads. Give a .csv, .tsv, .txt, .npz, .safetensors, .npy or IDX file, or a "
+            "folder of "
             "images. For text under another name, set the task.");
     }
     Shape shape(static_cast<unsigned char>(magic[3]));

@@ -22,8 +22,13 @@ void refuseUnsupportedOperations(const ExportedProgram& program) {
     for (const auto& [name, paths] : modules)
         parts.push_back(
             fmt::format("{}{} in {}", name.find('.') == std::string::npos ? "aten." : "", name, shortList(paths)));
-    if (!parts.empty())
-        refuse("it has {} that Mantissa lacks: {}.", counted(std::ssize(parts), "operation"), joined(parts, "; "));
+    if (parts.empty()) return;
+    const bool isDecomposed = std::ranges::any_of(modules, [](const auto& entry) {
+        return entry.first.starts_with("native_") || entry.first.starts_with("_native_") ||
+               entry.first.ends_with("_softmax") || entry.first == "convolution";
+    });
+    refuse("it has {} that Mantissa lacks: {}.{}", counted(std::ssize(parts), "operation"), joined(parts, "; "),
+           isDecomposed ? " Export it again without run_decompositions()." : "");
 }
 
 /// Rows of data are the first axis of every input. An output that has another first axis is left out.

@@ -212,6 +212,12 @@ private Q_SLOTS:
                        "aten.cummax in model.call.third_; aten.lgamma in model.call.first_, model.call.second_");
     }
 
+    void aDecomposedProgramIsToldApart() {
+        copyWithReplacement(pyTorchFixture("2.13/convnet.pt2"), "convnet/models/model.json", "aten.batch_norm.",
+                            "aten.native_batch_norm.", path("model.pt2"));
+        VERIFY_REFUSED("check model.pt2", "without run_decompositions()");
+    }
+
     void aFillThatPyTorchRefusesIsNotCalledSafe() {
         use("2.13/large_mask");
         saveNpz(path("x.npz"), {{"x", {{2, 6}, std::vector<float>(12, 1)}}});
