@@ -76,6 +76,9 @@ constexpr auto kTexts = std::to_array<FindingText>({
      "it in float32."},
     {FindingKind::FrequentSkips, "Many steps are skipped",
      "Each skip that lowers the scale costs a batch. Start the scale lower, or let it grow less often."},
+    {FindingKind::HiddenUpdates, "The cast hides the first updates",
+     "The float32 weights keep every update, and the cast shows them once they add up to half a step of its format. "
+     "Judge a longer run."},
     {FindingKind::RoundingError, "The most rounding error",
      "Of all the layers, this one adds the most to the distance from float32 on the same weights. Widen "
      "it first."},
@@ -122,10 +125,11 @@ std::string adviceOn(const Finding& finding) {
 int gravityRankOf(FindingKind kind) {
     using enum FindingKind;
     constexpr std::array kGravestFirst{
-        BadData,           ScaleOverflow,    ForwardOverflow, UpdateOverflow, NotANumber,     BackwardOverflow,
-        BadWeights,        RuinedStatistics, MergedInputs,    Outlier,        SilentOverflow, ValueUnderflow,
-        GradientUnderflow, SlotUnderflow,    LostUpdates,     StalledState,   SharedOffset,   FrequentSkips,
-        RoundingError,     OverflowAhead,    BackendFault,    LowHeadroom,    VanishingAhead, FallingScale};
+        BadData,          ScaleOverflow,  ForwardOverflow,   UpdateOverflow, NotANumber,
+        BackwardOverflow, BadWeights,     RuinedStatistics,  MergedInputs,   Outlier,
+        SilentOverflow,   ValueUnderflow, GradientUnderflow, SlotUnderflow,  LostUpdates,
+        StalledState,     SharedOffset,   FrequentSkips,     HiddenUpdates,  RoundingError,
+        OverflowAhead,    BackendFault,   LowHeadroom,       VanishingAhead, FallingScale};
     return static_cast<int>(std::ranges::find(kGravestFirst, kind) - kGravestFirst.begin());
 }
 

@@ -33,6 +33,7 @@ enum class FindingKind {
     Outlier,
     StalledState,
     FrequentSkips,
+    HiddenUpdates,
     RoundingError,
     // What one of the framework's back ends would do, though the run does not.
     BackendFault,
@@ -43,7 +44,7 @@ enum class FindingKind {
     PoisonedStatistics,
 };
 
-inline constexpr Names<FindingKind, 29> kFindingKinds{"kind of finding",
+inline constexpr Names<FindingKind, 30> kFindingKinds{"kind of finding",
                                                       {{{FindingKind::ScaleProbing, "scale-probing"},
                                                         {FindingKind::ForwardOverflow, "forward-overflow"},
                                                         {FindingKind::BackwardOverflow, "backward-overflow"},
@@ -67,6 +68,7 @@ inline constexpr Names<FindingKind, 29> kFindingKinds{"kind of finding",
                                                         {FindingKind::Outlier, "outlier"},
                                                         {FindingKind::StalledState, "stalled-state"},
                                                         {FindingKind::FrequentSkips, "frequent-skips"},
+                                                        {FindingKind::HiddenUpdates, "hidden-updates"},
                                                         {FindingKind::RoundingError, "rounding-error"},
                                                         {FindingKind::BackendFault, "backend-fault"},
                                                         {FindingKind::AttentionScores, "attention-scores"},

@@ -21,6 +21,7 @@ RemedyKind remedyKindOf(const Finding& finding, const std::string& layer) {
     if (finding.kind == ScaleOverflow) return RemedyKind::TurnScalingOff;
     if (finding.kind == BackendFault && layer.empty()) return RemedyKind::ChangeOptimizer;
     if (finding.kind == FrequentSkips) return RemedyKind::SlowScaleGrowth;
+    if (finding.kind == HiddenUpdates) return RemedyKind::TrainLonger;
     if (finding.kind == LostUpdates || finding.kind == SlotUnderflow || finding.kind == StalledState ||
         finding.kind == BackendFault || (finding.kind == UpdateOverflow && finding.wideningMayCure()))
         return RemedyKind::MixedPolicy;
@@ -39,6 +40,7 @@ std::string remedyFor(const Finding& finding, const std::string& layer) {
         case SlowScaleGrowth: return "Start the loss scale lower, or let it grow less often.";
         case ChangeOptimizer: return "Use another optimizer, or another back end.";
         case AskAdvisor: return "Ask the advisor which layers to widen.";
+        case TrainLonger: return "The float32 weights keep that change, so judge a longer run.";
         case MixedPolicy: return "Use a mixed policy, whose variables are float32.";
         case ScaleDynamically: return fmt::format("Scale the loss dynamically, or keep {} in float32.", layer);
         case SixteenBitOperands: return fmt::format("Give {} 16-bit operands.", layer);
@@ -55,6 +57,7 @@ std::optional<Variant> withRemedy(Variant variant, RemedyKind remedy, const std:
         case CorrectRow:
         case SlowScaleGrowth:
         case ChangeOptimizer:
+        case TrainLonger:
         case AskAdvisor: return std::nullopt;
         case TurnScalingOff: variant.lossScale.mode = LossScaleMode::Off; break;
         case ScaleDynamically: variant.lossScale.mode = LossScaleMode::Dynamic; break;

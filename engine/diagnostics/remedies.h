@@ -13,6 +13,7 @@ enum class RemedyKind {
     SlowScaleGrowth,
     ChangeOptimizer,
     AskAdvisor,
+    TrainLonger,
     MixedPolicy,
     /// For a gradient that is out of range: a dynamic loss scale, or else Float32.
     ScaleDynamically,

@@ -1,6 +1,7 @@
 #include "engine/model/lowering.h"
 
 #include <algorithm>
+#include <memory>
 #include <set>
 
 #include "engine/model/aten/module_lowering.h"
@@ -85,7 +86,7 @@ private:
 
     void declareModuleWeights() {
         if (!hasModules(graph_)) return;
-        modules_.emplace(graph_, policies_, options_, model_);
+        modules_ = std::make_unique<ModuleLowering>(graph_, policies_, options_, model_);
         std::set<std::string_view> declared;
         for (size_t node = 0; node < graph_.nodes.size(); ++node) {
             const auto layer = layers_.find(graph_.nodes[node].layer);
@@ -315,7 +316,7 @@ private:
     std::map<std::string, std::map<std::string, size_t>> variables_;  // By layer.
     std::vector<TiedRead> tiedReads_;
     LoweredModel model_;
-    std::optional<ModuleLowering> modules_;
+    std::unique_ptr<ModuleLowering> modules_;
 };
 
 /// Diagnoses a variable whose shape differs between two lowerings of one graph at different dynamic sizes.

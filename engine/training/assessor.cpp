@@ -246,6 +246,7 @@ std::vector<EventRecord> Assessor::assess(size_t variant, bool mayProbe) {
     }
     if (const Verdict verdict = judge(evidenceOf(variant, true)); mayProbe && looksHarmed(verdict)) {
         run.evidence.worstLayer.reset();
+        if (auto cause = hiddenUpdates_.findIn(trainer.runner())) causes.push_back(std::move(*cause));
         std::ranges::move(searchForHarm(run, *group_.twin.trainer, source_, rows.validation(0), arena_),
                           std::back_inserter(causes));
     }

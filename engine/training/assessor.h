@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/diagnostics/hidden_updates.h"
 #include "engine/diagnostics/verdict/answers.h"
 #include "engine/training/run_group.h"
 #include "engine/training/validation.h"
@@ -12,8 +13,14 @@ namespace mantissa {
 /// Makes the measurements on which a verdict rests, and adds them to each run's EvidenceLog.
 class Assessor {
 public:
-    Assessor(RunGroup& group, BatchSource& source, Arena& arena, double tolerance, int64_t plannedSteps)
-        : group_(group), source_(source), arena_(arena), tolerance_(tolerance), plannedSteps_(plannedSteps) {}
+    Assessor(RunGroup& group, BatchSource& source, Arena& arena, const Weights& start, double tolerance,
+             int64_t plannedSteps)
+        : group_(group),
+          source_(source),
+          arena_(arena),
+          hiddenUpdates_(start),
+          tolerance_(tolerance),
+          plannedSteps_(plannedSteps) {}
 
     /// Gives it the batch whose answers it follows if there is no validation data.
     void setFirstBatch(const Batch& first);
@@ -57,6 +64,7 @@ private:
     RunGroup& group_;
     BatchSource& source_;
     Arena& arena_;
+    HiddenUpdates hiddenUpdates_;
     double tolerance_;
     int64_t plannedSteps_;
     std::optional<Batch> fixedBatch_;

@@ -46,7 +46,7 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
       queue_(backend, setup.stepsPerExecution, !workers_.synchronizesOnHost()),
       prober_(group_),
       checkpointer_(setup.checkpoints, group_, prober_.schedule()),
-      assessor_(group_, source, arena_, setup.training.tolerance, totalSteps_),
+      assessor_(group_, source, arena_, setup.weights, setup.training.tolerance, totalSteps_),
       waitsItsTurn_(setup.waitsItsTurn),
       probes_(setup.probes),
       keepsSnapshots_(setup.keepsSnapshots) {

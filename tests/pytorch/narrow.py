@@ -126,6 +126,7 @@ def autocast_value_differences(mantissa: Mantissa, case: Case, model: Path) -> I
         differing = [path for path in on_cpu if on_cpu[path] != on_cuda.get(path)]
         narrow = {key: y for key, y in narrow.items() if not any(f".{key}_." in f"{path}." for path in differing)}
         narrow.pop("cross_entropy", None)  # Its log-softmax is narrow only on CUDA.
+        narrow.pop("attention_weights", None)  # Its softmax is narrow only on the CPU.
         own = mantissa.predict(model, case.data, "--policy", f"mixed_{name}")
         yield from (f"{name}: {each}" for each in value_differences(case, own, narrow, case.predict()))
 

@@ -68,7 +68,7 @@ def pictures(_name: str, _text: str) -> Tensors:
 
 def resnet(_text: str) -> Case:
     """The pictures are small. Among the millions of ReLU inputs of large ones, rounding turns the sign of a few, and
-    PyTorch's own gradients in float32 and float64 then differ by 3%."""
+    PyTorch's own gradients in float32 and float64 can then differ by 3%."""
     model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True)
     return Case(WithLoss(model), {"x": torch.randn(4, 3, 64, 64)})
 

@@ -34,6 +34,7 @@ NextStep stepForFinding(const RunLog& run, const EventRecord& event) {
         case AskAdvisor: return askAdvisor();
         case CorrectRow:
         case SlowScaleGrowth:
+        case TrainLonger:
         case ChangeOptimizer: return editSettings(qs(remedyFor(finding, event.layer)));
         case TurnScalingOff: return tryIt(NextStepText::tr("Turn Scaling Off"));
         case MixedPolicy: return tryIt(NextStepText::tr("Use Master Weights"));

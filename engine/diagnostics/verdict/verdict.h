@@ -79,7 +79,7 @@ struct Verdict {
     std::set<FindingKind> openFindings{};
     /// Says the framework, the harm, the layer and the next step.
     std::string message{};
-    /// Only the reason, in a few words: "validation loss 23% above float32's".
+    /// Only the reason, in a few words: "the loss is 23% above float32's".
     std::string brief{};
 
     /// Returns the gravest finding that names a layer, or null if there is none or the verdict is safe.

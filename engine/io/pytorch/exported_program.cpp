@@ -40,7 +40,7 @@ void nameLeaves(const JsonCursor& tree, const std::string& prefix, std::vector<s
         const bool hasKey = keys.size() == children.size() && keys[i].is<std::string>();
         const std::string key = hasKey ? keys[i].as<std::string>() : std::to_string(i);
         nameLeaves(children[i],
-                   !prefix.empty()        ? prefix + '.' + key
+                   !prefix.empty()        ? fmt::format("{}.{}", prefix, key)
                    : hasKey               ? key
                    : children.size() == 1 ? ""
                                           : "output_" + key,

@@ -155,8 +155,8 @@ const AtenOperations& atenOperations() {
     static const AtenOperations table = [] {
         AtenOperations all;
         for (const auto rows :
-             {atenElementwise, atenActivations, atenFactories, atenLayout, atenIndexing, atenReductions, atenProducts,
-              atenWindows, atenResampling, atenNormalization, atenRecurrent, atenLosses})
+             {atenUnary, atenBinary, atenActivations, atenFactories, atenLayout, atenIndexing, atenReductions,
+              atenProducts, atenWindows, atenResampling, atenNormalization, atenRecurrent, atenLosses})
             all.merge(rows());
         return all;
     }();

@@ -117,7 +117,8 @@ const AtenOperations& atenOperations();
 void labelAsMasks(Program& program, TensorId first);
 
 // Each of these is the part of the table that one file of this folder holds.
-AtenOperations atenElementwise();
+AtenOperations atenUnary();
+AtenOperations atenBinary();
 AtenOperations atenActivations();
 AtenOperations atenFactories();
 AtenOperations atenLayout();

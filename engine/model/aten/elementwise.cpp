@@ -141,7 +141,7 @@ AtenTensor maskedFill(AtenCall& call) {
 }
 
 AtenTensor withoutNan(AtenCall& call) {
-    const AtenTensor given = call.tensor();
+    AtenTensor given = call.tensor();
     const double largest = given.type().format.largest();
     const double nan = call.real("nan", 0), high = call.real("posinf", largest), low = call.real("neginf", -largest);
     if (!given.isReal()) return given;
@@ -196,7 +196,7 @@ AtenTensor applyStep(const AtenCall& call, const std::vector<AtenOperand>& opera
     return applyIn(call, operands, formula, conditions, true);
 }
 
-AtenOperations atenElementwise() {
+AtenOperations atenUnary() {
     using enum PointwiseFunction;
     using X = const Expr&;
     return {
@@ -232,6 +232,12 @@ AtenOperations atenElementwise() {
         {"isfinite", unaryFormula([](X x) { return apply(Less, apply(Abs, x), INFINITY); })},
         {"logical_not", unaryFormula([](X x) { return apply(Equal, x, 0); })},
         {"nan_to_num", single(withoutNan)},
+    };
+}
+
+AtenOperations atenBinary() {
+    using enum PointwiseFunction;
+    return {
         {"add", scaledSum(Add, "self", "other")},
         {"sub", scaledSum(Subtract, "self", "other")},
         {"rsub", scaledSum(Subtract, "other", "self")},

@@ -84,7 +84,7 @@ AtenTensor droppedElements(AtenCall& call) {
 }
 
 AtenTensor droppedChannels(AtenCall& call) {
-    const AtenTensor x = call.tensor("input");
+    AtenTensor x = call.tensor("input");
     const double rate = activeDropoutRate(call);
     if (rate == 0) return x;
     Shape channels{x.size(0), x.size(1)};

@@ -221,6 +221,7 @@ AtenTensor windowsAlong(const AtenTensor& given, size_t axis, const WindowAxis& 
     const int64_t outputs = outputsAlong(window, given.size(axis));
     requireWithinLimits({given.count() / given.size(axis), outputs, window.size});
     std::vector<double> positions;
+    positions.reserve(outputs * window.size);
     for (int64_t i = 0; i < outputs * window.size; ++i)
         positions.push_back(static_cast<double>(window.inputAt(i / window.size, i % window.size) + window.padBefore));
     Shape shape = given.shape();

@@ -64,7 +64,7 @@ private:
             if (inside.size() == nodes.size() || !canFold(inside)) continue;
             const bool areAlike =
                 !classes.front().empty() && std::ranges::count(classes, classes.front()) == std::ssize(classes);
-            blocks_.push_back({caller + "/list " + list, shortModuleName(list), inside,
+            blocks_.push_back({fmt::format("{}/list {}", caller, list), shortModuleName(list), inside,
                                areAlike ? fmt::format("{} × {}", classes.size(), classes.front())
                                         : counted(std::ssize(classes), "module")});
         }
@@ -79,7 +79,7 @@ private:
         addLists(calls, depth, nodes, caller);
         for (const auto& [frame, inside] : calls) {
             if (inside.size() == 1) continue;
-            const std::string name = caller + '/' + frame;
+            const std::string name = fmt::format("{}/{}", caller, frame);
             if (inside.size() < nodes.size() && canFold(inside))
                 blocks_.push_back({name, shortModuleName(modulePathOf(frame)), inside, classOf(frame),
                                    4 * inside.size() > graph_.nodes.size()});

@@ -56,6 +56,26 @@ private Q_SLOTS:
         }
     }
 
+    void aLagBehindA16BitCheckpointIsBlamedOnNoLayer() {
+        constexpr int64_t kRows = 256, kWidth = 32;
+        // The inputs cancel in pairs, so each weight must move by 0.005. That is less than a step of bfloat16 near 1.5.
+        std::vector<double> x = valuesOf(randomArray({kRows, kWidth}, 1, -1, 1)), y(kRows);
+        for (size_t i = 0; i < x.size(); i += 2) {
+            x[i + 1] = -x[i];
+            y[i / kWidth] += 0.01 * x[i];
+        }
+        const auto headlineFrom = [&](double weight) {
+            ToyProblem problem = regression(chain({kWidth}, {{"out", "Dense", {{"units", 1}, {"use_bias", false}}}}),
+                                            arrayOf({kRows, kWidth}, x), arrayOf({kRows, 1}, y), "mixed_bfloat16", 30);
+            problem.project.training.optimizer.config["learning_rate"] = 1e-4;
+            problem.project.weights =
+                std::make_shared<Weights>(Weights{{"out/kernel", arrayOf({kWidth, 1}, std::vector(kWidth, weight))}});
+            return headlineOf(verdictAfterTraining(problem));
+        };
+        QCOMPARE(headlineFrom(1.5), "unsafe: hidden-updates in ");
+        QVERIFY(!headlineFrom(1.5001).contains("hidden-updates"));
+    }
+
     void mergedInputsAreFoundInSortedRows() {
         constexpr int64_t kIds = 992, kRows = 4 * kIds;
         const std::vector<double> values = valuesOf(randomArray({kIds}, 3));
