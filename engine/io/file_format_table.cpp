@@ -46,6 +46,11 @@ bool isPyTorchArchive(const Path& path, std::string_view) {
                                [](const std::string& name) { return name.ends_with("/data.pkl"); });
 }
 
+/// The file starts with the length of its header, as 64 bits, and then the header, which is JSON.
+bool isSafetensorsFile(const Path&, std::string_view head) {
+    return head.size() > 8 && head.substr(4).starts_with(std::string_view("\0\0\0\0{", 5));
+}
+
 std::vector<std::string> writeKerasFile(const Project& project, const OutputFile& file) {
     return saveKerasModel(project, project.variants.front(), file.path());
 }
@@ -103,7 +108,10 @@ std::vector<FileFormat> inputRows() {
         {.kind = FileKind::Lesson, .name = "a lesson", .extensions = {".lesson"}},
         {.kind = FileKind::Npz, .name = "an archive of arrays", .extensions = {".npz"}},
         {.kind = FileKind::Npy, .name = "one array", .extensions = {".npy"}},
-        {.kind = FileKind::Safetensors, .name = "a safetensors file", .extensions = {".safetensors"}},
+        {.kind = FileKind::Safetensors,
+         .name = "a safetensors file",
+         .extensions = {".safetensors"},
+         .recognises = isSafetensorsFile},
         {.kind = FileKind::Table, .name = "a table", .extensions = {".csv", ".tsv", ".tab"}},
         {.name = "a text file", .extensions = {".txt", ".md", ".py"}},
         {.kind = FileKind::Json, .name = "a JSON file", .extensions = {".json", ".jsonl"}},
@@ -199,7 +207,6 @@ std::vector<FileFormat> foreignRows() {
         {.name = "a packed archive", .extensions = {".zip", ".tar", ".tgz", ".7z", ".xz", ".bz2"}},
         {.kind = FileKind::Workbook, .name = "a workbook", .extensions = {".xlsx", ".xls", ".ods"}},
         {.name = "a Parquet or Arrow table", .extensions = {".parquet", ".arrow", ".feather"}},
-
         {.name = "a PyTorch pickle (from torch.save, not torch.export.save)",
          .extensions = {".pt", ".pth"},
          .recognises = isPyTorchArchive},

@@ -37,7 +37,7 @@ private Q_SLOTS:
             "--set training.optimizer.config={} --set training.optimizer.config.momentum=0.9");
         VERIFY_CONTAINS(errors_, "momentum starts again from zero");
         VERIFY_REFUSED("check small.mantissa --framework jax", "unsupported framework 'jax'");
-        VERIFY_REFUSED("check small.mantissa --set variants.bf16.framework=jax", "Use one of: keras, ideal");
+        VERIFY_REFUSED("check small.mantissa --set variants.bf16.framework=jax", "Use one of: keras, pytorch, ideal");
     }
 
     void summariesSayThatIdealSpeaksForNoFramework() {

@@ -268,12 +268,12 @@ private Q_SLOTS:
         saveProject(smallProject(folder_->path()), path("small.mantissa"));
         for (const auto& [name, description] : {std::pair{"model.bin", "a PyTorch pickle"},
                                                 {"model.pt", "a PyTorch pickle"},
-                                                {"model.onnx", "an ONNX model"},
-                                                {"model", "a safetensors file"}}) {
+                                                {"model.onnx", "an ONNX model"}}) {
             for (const char* command :
                  {"check ", "check small.mantissa --data ", "check small.mantissa --set model.weights="})
                 VERIFY_REFUSED(QString(command) + name, description);
         }
+        VERIFY_REFUSED("check model", "this is a safetensors file, not a model");
         folder_->write("t.csv", priceTable());
         VERIFY_REFUSED("check t.csv", "this is a table, not a model");
         folder_->write("noise", "\xFF\x80\x81");
