@@ -423,7 +423,9 @@ public:
     /// The new weight, after weight decay and the optimizer's `change`.
     template <class Round>
     MANTISSA_PORTABLE T apply(const Round& r, T weight, T change) const {
-        return r(r(weight * kept_ - r(r(weight * decay_) * decayRate_)) + change);
+        // kept_ is 1 unless steps are rounded, and the GPU's kernel has no register to spare for it.
+        const T kept = std::is_same_v<Round, Unrounded> ? weight : weight * kept_;
+        return r(r(kept - r(r(weight * decay_) * decayRate_)) + change);
     }
 
     /// Kahan's compensation: the part of `change` that was lost when the weight went from `before` to `after`. It is

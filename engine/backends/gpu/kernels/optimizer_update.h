@@ -24,24 +24,22 @@ struct AccumulateGradientKernel {
 template <class T>
 class AnyOptimizer {
 public:
-    MANTISSA_INLINE explicit AnyOptimizer(const math::UpdateContext& now)
-        : kind_(now.rule.kind), followsTorch_(now.rule.followsTorch) {
-        math::withOptimizerClass<T>(kind_, followsTorch_, [&]<class Class>(std::type_identity<Class>) {
+    MANTISSA_INLINE explicit AnyOptimizer(const math::UpdateContext& now) {
+        math::withOptimizerClass<T>(now.rule.kind, now.rule.followsTorch, [&]<class Class>(std::type_identity<Class>) {
             static_assert(sizeof(Class) <= sizeof(constants_));
             new (constants_.data()) Class(now);
         });
     }
 
+    /// `rule` is the one that it was made with. Read from the kernel's arguments, it takes no registers.
     template <class Use>
-    MANTISSA_INLINE void visit(const Use& use) const {
-        math::withOptimizerClass<T>(kind_, followsTorch_, [&]<class Class>(std::type_identity<Class>) {
+    MANTISSA_INLINE void visit(const OptimizerRule& rule, const Use& use) const {
+        math::withOptimizerClass<T>(rule.kind, rule.followsTorch, [&]<class Class>(std::type_identity<Class>) {
             use(*reinterpret_cast<const Class*>(constants_.data()));
         });
     }
 
 private:
-    OptimizerKind kind_;
-    bool followsTorch_;
     alignas(T) std::array<std::byte, 8 * sizeof(T)> constants_{};
 };
 
@@ -80,7 +78,7 @@ struct OptimizerUpdateKernel {
             const Pack<T> weights = load(0), gradients = tensor.gradient.load<T>(span);
             std::array<Pack<T>, Tensor::kStates> next{weights, load(1), load(2), load(3), load(4)};
             Pack<T> changes{};
-            anyOptimizer.visit([&](const auto& optimizer) {
+            anyOptimizer.visit(op.rule, [&](const auto& optimizer) {
                 forEach([&](Index k) {
                     changes[k] = optimizer.update(round(), step.unscaleAndClip(round(), gradients[k]), next[1][k],
                                                   next[2][k], next[3][k]);
