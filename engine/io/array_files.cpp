@@ -120,8 +120,7 @@ ArrayHeader readArrayHeader(const ReadBytes& read) {
     if (magic[0] != 0 || magic[1] != 0 || !idxTypes.contains(magic[2])) {
         refuse(
             "this is not data that Mantissa reads. Give a .csv, .tsv, .txt, .npz, .safetensors, .npy or IDX file, or a "
-            "folder of "
-            "images. For text under another name, set the task.");
+            "folder of images. For text under another name, set the task.");
     }
     Shape shape(static_cast<unsigned char>(magic[3]));
     for (int64_t& size : shape) size = qFromBigEndian<uint32_t>(readExactly(read, 4).data());

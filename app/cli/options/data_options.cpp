@@ -7,8 +7,7 @@ namespace mantissa::cli {
 void DataOptions::declare(ArgumentParser& parser) {
     parser.option("--data", "PATH", &path,
                   "A .csv, .tsv, .txt, .npz, .safetensors, .npy or IDX file, a folder of images or of IDX files, or "
-                  "generated:NAME "
-                  "(spirals, wide-range, dates or shapes)");
+                  "generated:NAME (spirals, wide-range, dates or shapes)");
     parser.option("--target", "COLUMN", &target, "The column or array to predict");
     parser.option("--task", "TASK", &task,
                   "classification, regression, reconstruction, forecast, translation or next-character. Default: as "

@@ -56,10 +56,6 @@ std::string usualNameOf(const std::string& name) {
     return names.contains(name) ? names.at(name) : name;
 }
 
-std::string formatNameOf(const std::string& dtype) {
-    return dtype == "F64" ? "float64" : dtype == "F16" ? "float16" : dtype == "BF16" ? "bfloat16" : "float32";
-}
-
 class Canonicalizer {
 public:
     explicit Canonicalizer(ExportedProgram& program) : program_(program), modelDtype_(program.modelDtype()) {

@@ -366,6 +366,18 @@ std::string dtypeOfScalarType(const JsonCursor& code) {
     return found->second;
 }
 
+std::string formatNameOf(const std::string& dtype) {
+    return dtype == "F64" ? "float64" : dtype == "F16" ? "float16" : dtype == "BF16" ? "bfloat16" : "float32";
+}
+
+void replaceTensorsIn(Value& argument, const std::function<std::string(const std::string&)>& replace) {
+    if (isTensorReference(argument)) argument = replace(argument.as<std::string>());
+    if (!argument.is<Value::List>()) return;
+    Value::List items = argument.as<Value::List>();
+    for (Value& item : items) replaceTensorsIn(item, replace);
+    argument = std::move(items);
+}
+
 const ExportedTensor& ExportedProgram::tensor(const Value& reference) const {
     const auto found = reference.is<std::string>() ? tensors.find(reference.as<std::string>()) : tensors.end();
     if (found == tensors.end()) refuse("its graph is damaged, as {} is not one of its tensors.", reference.describe());

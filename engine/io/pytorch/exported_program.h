@@ -3,6 +3,7 @@
 // The graph that torch.export saved, on its way to becoming a Graph. It is parsed, canonicalized and functionalized.
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include "engine/io/json.h"
 #include "engine/model/modules.h"
@@ -65,6 +66,10 @@ struct ExportedProgram {
 ExportedProgram parseExportedProgram(const JsonCursor& model);
 /// Returns the name of one of the schema's scalar types, as in ModuleWeight. Throws InputError.
 std::string dtypeOfScalarType(const JsonCursor& code);
+/// Returns PyTorch's name for a dtype of floats, such as "bfloat16" for "BF16".
+std::string formatNameOf(const std::string& dtype);
+/// Replaces each tensor that an argument names, alone or in a list, with the one that `replace` returns for it.
+void replaceTensorsIn(Value& argument, const std::function<std::string(const std::string&)>& replace);
 
 /// Rewrites the operations into the few that atenOperations() has for each purpose, and says which are views and which
 /// are in place. Throws InputError.

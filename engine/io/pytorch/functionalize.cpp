@@ -58,15 +58,8 @@ private:
     }
 
     Config readAll(Config arguments) {
-        for (auto& [name, argument] : arguments) {
-            if (isTensorReference(argument)) argument = read(argument.as<std::string>());
-            if (!argument.is<Value::List>()) continue;
-            Value::List items = argument.as<Value::List>();
-            for (Value& item : items) {
-                if (isTensorReference(item)) item = read(item.as<std::string>());
-            }
-            argument = std::move(items);
-        }
+        for (auto& [name, argument] : arguments)
+            replaceTensorsIn(argument, [&](const std::string& tensor) { return read(tensor); });
         return arguments;
     }
 

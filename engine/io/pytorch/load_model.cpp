@@ -92,11 +92,7 @@ Project readPyTorchModel(const Path& path) {
                     .notes = {program.notes.begin(), program.notes.end()}};
     project.training = proposedTraining(project.graph);
     constexpr double kGradScalerInitialScale = 0x1p16;
-    const std::string dtype = program.modelDtype();
-    const Policy policy = Policy::parse(dtype == "F16"    ? "float16"
-                                        : dtype == "BF16" ? "bfloat16"
-                                        : dtype == "F64"  ? "float64"
-                                                          : "float32");
+    const Policy policy = Policy::parse(formatNameOf(program.modelDtype()));
     project.variants = {
         {policy.name(), {.global = policy, .framework = Framework::PyTorch}, {.initial = kGradScalerInitialScale}}};
 

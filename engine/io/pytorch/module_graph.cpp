@@ -102,14 +102,7 @@ private:
     }
 
     /// Returns a tensor as the current node names it, and connects it to that node.
-    Value connect(const Value& argument) {
-        if (argument.is<Value::List>()) {
-            Value::List items = argument.as<Value::List>();
-            for (Value& item : items) item = connect(item);
-            return items;
-        }
-        if (!isTensorReference(argument)) return argument;
-        const auto& value = argument.as<std::string>();
+    std::string connect(const std::string& value) {
         Node& node = graph_.nodes.back();
         ModuleCode& code = codes_.back();
         if (const auto storage = storages_.find(value); storage != storages_.end()) {
@@ -122,11 +115,12 @@ private:
             node.ports[kMainPort].push_back(sourceOf(value));
             code.inputs.push_back(value);
         }
-        return argument;
+        return value;
     }
 
     void addOperation(ModuleOperation operation) {
-        for (auto& entry : operation.arguments) entry.second = connect(entry.second);
+        for (auto& entry : operation.arguments)
+            replaceTensorsIn(entry.second, [&](const std::string& value) { return connect(value); });
         for (const std::string& result : operation.results) producers_[result] = graph_.nodes.size() - 1;
         codes_.back().operations.push_back(std::move(operation));
     }

@@ -33,14 +33,8 @@ void UpcastReaders::redirect(ExportedOperation& reader) {
     for (auto& [name, argument] : reader.arguments) {
         if (reader.name == "type_as" && name == "other" && isTensorReference(argument)) {
             argument = redirectedOutput(argument.as<std::string>());
-        } else if (isTensorReference(argument)) {
-            argument = redirected(argument.as<std::string>(), reader, read);
-        } else if (argument.is<Value::List>()) {
-            Value::List items = argument.as<Value::List>();
-            for (Value& item : items) {
-                if (isTensorReference(item)) item = redirected(item.as<std::string>(), reader, read);
-            }
-            argument = std::move(items);
+        } else {
+            replaceTensorsIn(argument, [&](const std::string& value) { return redirected(value, reader, read); });
         }
     }
     for (const std::string& value : read) upcasts_.at(value).hasBeenRead = true;

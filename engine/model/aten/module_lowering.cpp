@@ -115,10 +115,9 @@ void ModuleLowering::checkRequirements(const ModuleCode& code) const {
         return shape;
     };
     for (const auto& [test, text] : code.requirements) {
+        // A requirement on an input that the graph no longer has, such as the labels, is skipped.
         bool holds = true;
-        whyRefused([&, &expression = test] {
-            holds = evaluateSize(expression, shapeOf) != 0;
-        });  // Its input may have been dropped.
+        whyRefused([&, &expression = test] { holds = evaluateSize(expression, shapeOf) != 0; });
         if (holds) continue;
         std::vector<std::string> shapes;
         for (const auto& [name, tensor] : model_.inputs) {
@@ -147,8 +146,8 @@ AtenTensors ModuleLowering::lowerOperation(const ModuleOperation& operation, Ate
         call.castsTo = autocastFormat(operation, scope.policy);
         if (!call.castsTo && atenOperations().at(operation.name).needsOneFormat && call.formats().size() > 1) {
             call.castsTo = scope.modelFormat;
-            if (operation.name != "bilinear" && operation.name != "dot")
-                model_.mixedOperands.insert(layer);  // Autocast promotes those.
+            // Autocast promotes the operands of these two by itself.
+            if (operation.name != "bilinear" && operation.name != "dot") model_.mixedOperands.insert(layer);
         }
         call.followsPolicy = !operation.turnsAutocastOff;
         results = atenOperations().at(operation.name).lower(call);

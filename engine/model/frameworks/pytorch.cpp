@@ -1,4 +1,4 @@
-// The rules of the framework `pytorch`, as read from the source of PyTorch 2.13 for CUDA. docs/frameworks.md lists
+// The rules of the framework `pytorch`, as read from the source of PyTorch 2.13 for CUDA. docs/pytorch.md describes
 // them.
 
 #include "engine/model/frameworks/framework_rules.h"
