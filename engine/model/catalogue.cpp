@@ -6,6 +6,7 @@
 #include "engine/model/modules.h"
 #include "engine/model/primitives/primitive.h"
 #include "engine/model/tied_weights.h"
+#include "engine/model/traced_layers.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -96,6 +97,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
 
 const LayerSpec* findLayerSpec(const std::string& className) {
     if (className == kModuleClass) return &moduleLayerSpec();
+    if (className == kTracedClass) return &tracedLayerSpec();
     if (className == "CuDNNLSTM") return findLayerSpec("LSTM");
     if (className == "CuDNNGRU") return findLayerSpec("GRU");
     if (className == "GroupQueryAttention") return findLayerSpec("GroupedQueryAttention");

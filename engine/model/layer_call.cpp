@@ -39,7 +39,7 @@ std::vector<MaskedTensor> LayerCall::runInner(const ClassConfig& inner, PortInpu
     const LayerSpec& spec = layerSpec(inner.className);
     return within("its " + spec.className, [&] {
         if (spec.ports.empty()) refuse("a layer without inputs cannot be wrapped.");
-        if (spec.lower == nullptr) refuse("a PyTorch module cannot be wrapped.");
+        if (spec.lower == nullptr) refuse("a PyTorch module or a traced layer cannot be wrapped.");
         checkPorts(spec, ports);
         const Settings checked(spec.fields, inner.config, training());
         Context context = context_;
@@ -211,6 +211,13 @@ TensorId LayerCall::readTied(const VariableSpec& spec) {
 }
 
 TensorId LayerCall::variable(const VariableSpec& spec) {
+    if (std::optional<Tensors>& given = context_.givenWeights) {
+        if (given->empty() || program.shape(given->front()) != spec.shape)
+            refuse("it needs a {} of {}.", spec.name, describe(spec.shape));
+        const TensorId weight = given->front();
+        given->erase(given->begin());
+        return cast(weight);
+    }
     if (std::exchange(tiesNextVariable_, false)) return readTied(spec);
     const TensorId stored = declare(spec).tensor;
     return casts(spec) ? program.cast(stored, computeFormat(), roundingSpec()) : stored;
@@ -241,6 +248,7 @@ Float8Product LayerCall::declareFloat8Product(TensorId x, TensorId kernel, const
 }
 
 void LayerCall::updateMovingAverage(const std::string& name, TensorId value, double fraction) {
+    if (context_.givenWeights) refuse("it has no {} of its own to update.", name);
     Variable& moving = model_.variables[context_.variables.at(name)];
     // A later call of a shared layer continues from the average that the earlier call left.
     const TensorId from = moving.pending == kNoTensor ? moving.tensor : moving.pending;

@@ -87,6 +87,8 @@ public:
         std::string direction{};
         bool infersPolicy = false;  // Whether `policy` was resolved from _infer.
         std::vector<TiedRead>* tiedReads = nullptr;
+        /// If set, the layer declares no variables and reads these in their place, as keras.ops.conv() reads a kernel.
+        std::optional<Tensors> givenWeights{};
     };
 
     LayerCall(LoweredModel& model, const Settings& checked, Context context)

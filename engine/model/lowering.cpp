@@ -10,6 +10,7 @@
 #include "engine/model/layers/lora.h"
 #include "engine/model/regularizers.h"
 #include "engine/model/scaling_state.h"
+#include "engine/model/traced_lowering.h"
 #include "engine/ops/backend.h"
 
 namespace mantissa {
@@ -125,7 +126,8 @@ private:
 
     static bool hasWeights(const Layer& layer) {
         const LayerSpec* const spec = findLayerSpec(innermost(layer).className);
-        return spec == nullptr || std::ranges::count(spec->fields, FieldKind::Initializer, &Field::kind) > 0;
+        return spec == nullptr || layer.className == kTracedClass ||
+               std::ranges::count(spec->fields, FieldKind::Initializer, &Field::kind) > 0;
     }
 
     /// Returns nothing if the source failed to lower, and so has a diagnostic of its own.
@@ -189,7 +191,8 @@ private:
     Policy resolvePolicy(const Layer& layer, const Node& node, const std::vector<MaskedTensor>& inputs) {
         Policy policy = policies_.of(layer.name);
         if (policy.infers) policy = {inferredFormat(inputs), inferredFormat(inputs)};
-        if (rules_.casts.autocast != nullptr && isAutocast(policy)) policy = underAutocast(layer, policy, inputs);
+        if (rules_.casts.autocast != nullptr && isAutocast(policy) && !node.code)
+            policy = underAutocast(layer, policy, inputs);
         if (keepsIdsExact(node, inputs) && !policy.compute.holds(kFloat32)) policy = {};
         if (policy.operands == OperandFormat::Float8 && !hasFloat8(layer)) policy.operands.reset();
         return model_.policies.try_emplace(layer.name, policy).first->second;
@@ -228,7 +231,9 @@ private:
         const Layer& layer = *layers_[node.layer];
         model_.program.origin = {index, Pass::Forward};
         if (layer.className == kModuleClass) return lowerModule(index);
-        if (node.code) refuse("only a Module has code.");
+        const bool isTraced = layer.className == kTracedClass;
+        if (isTraced != static_cast<bool>(node.code))
+            refuse("only a Module or a Traced layer has code, and each must.");
         const LayerSpec& spec = layerSpec(layer.className);
         for (const auto& entry : node.flags) {
             if (std::ranges::count(kCallFlags, entry.first) == 0) refuse("a call cannot set '{}'.", entry.first);
@@ -254,14 +259,14 @@ private:
             for (const Source& source : sources) {
                 const std::optional<MaskedTensor> input = resolveSource(source);
                 if (!input) return;
-                if (input->shape.empty() && !spec.has(LayerTrait::KerasOperationOnly))
+                if (input->shape.empty() && !isTraced && !spec.has(LayerTrait::KerasOperationOnly))
                     refuse("'{}' is a scalar, which only a primitive can take. Turn on keepdims.", source.node);
                 context.ports[port].push_back({denseTensorOf(model_.program, *input), input->mask, input->shape});
             }
         }
         if (layer.className != kInputClass) {
             const std::vector<MaskedTensor>& inputs = context.ports[kMainPort];
-            context.infersPolicy = policies_.of(layer.name).infers;
+            context.infersPolicy = !isTraced && policies_.of(layer.name).infers;
             context.tiedReads = &tiedReads_;
             context.policy = resolvePolicy(layer, node, inputs);
             checkDtypes(layer, inputs);
@@ -269,7 +274,8 @@ private:
             refuse("an input has no input_dtype. Set its dtype instead.");
         }
         const size_t earlierPenalties = model_.penalties.size();
-        model_.results[index] = LayerCall(model_, settings, std::move(context)).run(spec);
+        model_.results[index] = isTraced ? lowerTraced(model_, policies_, *node.code, context)
+                                         : LayerCall(model_, settings, std::move(context)).run(spec);
         // A regularizer that Mantissa lacks does not stop inference.
         for (size_t i = earlierPenalties; i < model_.penalties.size() && options_.training; ++i)
             model_.penalties[i].resolved();
@@ -293,7 +299,7 @@ private:
                 within(fmt::format("output '{}'", output.name), [&] { return resolveSource(output.source); });
             if (!result) continue;
             TensorId tensor = result->tensor;
-            if (const size_t node = nodes_.at(output.source.node); graph_.nodes[node].code) {
+            if (const size_t node = nodes_.at(output.source.node); graph_.nodes[node].code && modules_) {
                 model_.program.origin = {node, Pass::Forward};
                 tensor = modules_->asOutput({*result, &graph_.nodes[node]});
             }
@@ -463,7 +469,9 @@ Weights initialWeights(const std::vector<Variable>& variables, const Weights& gi
             const auto found = given.find(variable.name);
             if (found == given.end()) {
                 if (variable.initializer.isNull())
-                    refuse("it is not among the weights, and an exported PyTorch model does not say how to draw it.");
+                    refuse(
+                        "it is not among the weights, and a model that was exported or traced does not say how to draw "
+                        "it.");
                 const RandomKey key = RandomKey(seed).with("weights").with(variable.name);
                 Array& drawn = weights[variable.name] = initialValues(
                     variable.initializer, variable.fanShape.empty() ? variable.type.shape : variable.fanShape, key);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/model/aten/size_expression.h"
+#include "engine/model/traced_layers.h"
 #include "engine/support/enum_names.h"
 
 namespace mantissa {
@@ -124,7 +125,8 @@ bool hasModules(const Graph& graph) {
 
 std::string displayClassOf(const Layer& layer) {
     const auto type = layer.config.find("type");
-    return layer.className == kModuleClass && type != layer.config.end() && type->second.is<std::string>()
+    return (layer.className == kModuleClass || layer.className == kTracedClass) && type != layer.config.end() &&
+                   type->second.is<std::string>()
                ? type->second.as<std::string>()
                : layer.className;
 }

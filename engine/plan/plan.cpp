@@ -1,4 +1,5 @@
 #include "engine/plan/plan.h"
+#include "engine/model/traced_layers.h"
 
 #include <algorithm>
 #include <utility>
@@ -198,6 +199,7 @@ private:
     }
 
     void addPenalty(const RegularizationTerm& penalised) {
+        if (penalised.setting == kAddedLoss) return addLossTerm({program_, penalised.tensor}, penalised.node);
         const Regularizer regularizer = within(fmt::format("layer '{}'", task_.graph.nodes[penalised.node].layer),
                                                [&] { return penalised.resolved(); });
         if (regularizer == Regularizer{}) return;
@@ -214,8 +216,12 @@ private:
         program_.origin = {penalised.node, Pass::Forward};
         const double rows = std::round(1 / std::exchange(penalised.weight, 1));
         const Expr total = rules_.losses.narrowPenalty({program_, penalised.tensor}, penalised.resolved());
-        plan_.penalties.push_back((rows == 1 ? total : total / rows).view({1}).id());
-        program_.origin.pass = Pass::Backward;
+        addLossTerm(rows == 1 ? total : total / rows, penalised.node);
+    }
+
+    void addLossTerm(const Expr& term, size_t node) {
+        plan_.penalties.push_back(term.view({1}).id());
+        program_.origin = {node, Pass::Backward};
         if (const TensorId seed = seedAt(plan_.penalties.back()); seed != kNoTensor)
             program_.emit(Slice{0, offsetof(StepScalars, lossScale) / sizeof(double), plan_.scalars, seed});
     }

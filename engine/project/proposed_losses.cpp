@@ -32,17 +32,37 @@ Value finalOperation(const Graph& graph, Source source) {
     return {};
 }
 
-/// Returns the last activation on the way to a node, behind any layers that only cast or reshape.
-Value finalActivation(const Graph& graph, const Node* node) {
-    for (size_t steps = 0; node != nullptr && steps < graph.nodes.size(); ++steps) {
-        ClassConfig layer = innermost(*graph.findLayer(node->layer));
+/// Returns the operation behind an output of a traced layer, past any casts and views, and the input that it reads if
+/// there are only those.
+std::pair<ClassConfig, size_t> lastTracedOperation(const ModuleCode& code, size_t output) {
+    static const std::set<std::string> passes{"Cast", "View", "Identity", "WithMask"};
+    Value wanted = output < code.outputs.size() ? code.outputs[output] : "";
+    for (const ModuleOperation& operation : code.operations | std::views::reverse) {
+        if (operation.results.empty() || Value(operation.results.front()) != wanted) continue;
+        if (operation.name == "Matmul" || operation.name == "Einsum") return {{"Dense", {{"activation", "linear"}}}, 0};
+        if (!passes.contains(operation.name)) return {{operation.name, operation.arguments}, SIZE_MAX};
+        const Value inputs = Config(operation.arguments)[kMainPort];
+        wanted = inputs.is<Value::List>() && !inputs.as<Value::List>().empty() ? inputs.as<Value::List>()[0] : Value();
+    }
+    const auto input =
+        std::ranges::find_if(code.inputs, [&](const std::string& name) { return Value(name) == wanted; });
+    return {{"Identity"}, static_cast<size_t>(input - code.inputs.begin())};
+}
+
+/// Returns the last activation on the way to an output, behind any layers that only cast or reshape.
+Value finalActivation(const Graph& graph, Source source) {
+    for (size_t steps = 0; steps < graph.nodes.size(); ++steps) {
+        const Node* const node = graph.findNode(source.node);
+        if (node == nullptr) break;
+        auto [layer, input] = node->code ? lastTracedOperation(*node->code, source.output)
+                                         : std::pair{innermost(*graph.findLayer(node->layer)), size_t{0}};
         if (hasTrait(layer.className, LayerTrait::OutputsProbabilities)) return "softmax";
         const Value activation = layer.config["activation"];
         const bool passesThrough =
             hasTrait(layer.className, LayerTrait::PassesValuesThrough) ||
             (hasTrait(layer.className, LayerTrait::ActivationOnly) && activation == Value("linear"));
-        if (!passesThrough || node->sources().empty()) return activation;
-        node = graph.findNode(node->sources().front().node);
+        if (!passesThrough || input >= node->sources().size()) return activation;
+        source = node->sources()[input];
     }
     return {};
 }
@@ -53,7 +73,7 @@ std::vector<ClassConfig> candidateLosses(const Graph& graph, const LoweredModel&
     const bool areLogits = hasModules(graph) && output.name.ends_with("logits");
     const Value activation = areLogits           ? "linear"
                              : hasModules(graph) ? finalOperation(graph, output.source)
-                                                 : finalActivation(graph, graph.findNode(output.source.node));
+                                                 : finalActivation(graph, output.source);
     const ClassConfig meanSquaredError{"MeanSquaredError"};
     if (activation == Value("softmax")) return {{"SparseCategoricalCrossentropy"}, {"CategoricalCrossentropy"}};
     if (activation == Value("sigmoid")) return {{"BinaryCrossentropy"}};

@@ -1,5 +1,6 @@
 #include "engine/project/reinitialize.h"
 #include "engine/model/modules.h"
+#include "engine/model/traced_layers.h"
 
 #include <algorithm>
 #include <cmath>
@@ -26,6 +27,8 @@ bool allOf(const Array& array, const Test& test) {
 void reinitializeWeights(Project& project) {
     if (hasModules(project.graph))
         refuse("an exported PyTorch model does not say how to draw its weights. Export a freshly built one.");
+    if (hasTracedLayers(project.graph))
+        refuse("a traced Keras layer does not say how to draw its weights. Export a freshly built model.");
     const Weights& weights = *project.weights;
     for (Layer& layer : project.graph.layers) {
         const auto mean = weights.find(layer.name + "/mean"), variance = weights.find(layer.name + "/variance");

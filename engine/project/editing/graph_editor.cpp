@@ -9,6 +9,7 @@
 #include "engine/model/catalogue.h"
 #include "engine/model/modules.h"
 #include "engine/model/tied_weights.h"
+#include "engine/model/traced_layers.h"
 #include "engine/project/saved_optimizer_state.h"
 
 namespace mantissa {
@@ -48,6 +49,8 @@ void requireWithinNodeLimit(const Graph& graph, size_t more) {
 void requireNoModules(const Graph& graph, const char* edit) {
     if (hasModules(graph))
         refuse("the layers of a PyTorch model cannot be {} here. Change its code, and export it again.", edit);
+    if (hasTracedLayers(graph))
+        refuse("the layers of a traced Keras model cannot be {} here. Change its code, and export it again.", edit);
 }
 
 int64_t countLayersInScope(const Graph& graph, const std::string& scope) {

@@ -15,6 +15,7 @@
 #include "engine/model/frameworks/framework_rules.h"
 #include "engine/model/primitives/primitive.h"
 #include "engine/model/tied_weights.h"
+#include "engine/model/traced_layers.h"
 
 namespace mantissa {
 namespace {
@@ -120,6 +121,8 @@ private:
     }
 
     void write(const ExportedCall& call, const MaskPlan& masks) {
+        if (call.is(kTracedClass))
+            refuse("a Keras file cannot hold a traced layer, whose code is your own. Save the model as a project.");
         if (call.spec.has(LayerTrait::KerasLacks))
             refuse("Keras has nothing that does what a {} does. Save the model as a project.", call.spec.className);
         if (tieOf(call.layer))

@@ -9,6 +9,7 @@
 #include "engine/io/keras/import/tensor_history.h"
 #include "engine/io/keras/name_suffixes.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/modules.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -85,6 +86,7 @@ private:
         Config callSettings{};
         std::string operation{};  // For a keras.ops call, the layer class that stands for it.
         std::optional<Policy> operationPolicy{};
+        SharedCode code{};  // For a call of a traced layer.
     };
 
     /// A layer that is already in the graph.
@@ -210,6 +212,7 @@ private:
                 // Keras 3.0 to 3.15 save training=False on every such call, and fit() and predict() replace it.
                 if (training && (version_.isKeras2() || version_ >= KerasVersion{3, 16}))
                     called.scope.training = training.flag();
+                if (const JsonCursor code = calls[next]["code"]) called.code = {ModuleCode::from(code.value())};
                 results[member.name].push_back({call(called, *ports), nestedModel(member.entry).has_value()});
                 progress = true;
             }
@@ -324,7 +327,7 @@ private:
         const size_t number = added.callCount++;
         std::vector<Node>& nodes = result_.graph.nodes;
         nodes.push_back({callName(path, number), path, std::move(ports), member.scope.training,
-                         ownFlags(member, added.callSettings)});
+                         ownFlags(member, added.callSettings), member.code});
         if (const std::string& after = added.activation; !after.empty())
             nodes.push_back({callName(after, number), after, {{kMainPort, {{callName(path, number)}}}}});
         return {{nodes.back().name}};

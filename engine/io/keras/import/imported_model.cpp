@@ -7,6 +7,7 @@
 #include "engine/io/keras/import/mask_rules.h"
 #include "engine/io/keras/import/stored_settings.h"
 #include "engine/io/keras/import/substituted_layers.h"
+#include "engine/model/traced_layers.h"
 
 namespace mantissa {
 
@@ -18,6 +19,7 @@ KerasModel readKerasModel(const KerasFile& saved) {
     if (version.isKeras2()) config = upgradeKeras2Config(JsonCursor(config));
     KerasModel read = flattenModel(JsonCursor(config), version);
     addStoredSettings(read, saved);
+    if (hasTracedLayers(read.graph)) return read;  // Tracing has made every mask explicit.
     restorePositionEmbeddings(read);
     restoreRandomCrops(read, version);
     if (version.isKeras2()) {

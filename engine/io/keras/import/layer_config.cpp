@@ -6,6 +6,7 @@
 #include "engine/io/keras/layer_modules.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/scaling_state.h"
+#include "engine/model/traced_layers.h"
 
 namespace mantissa {
 namespace {
@@ -21,6 +22,7 @@ bool isCustomClass(const JsonCursor& entry) {
     // Many people write a LayerScale of their own, so only its module shows that it is that of keras.applications.
     if (const char* const home = applicationModuleOf(entry["class_name"].string()))
         return module != home && module != std::string("tf_") + home;
+    if (entry["class_name"].string() == kTracedClass) return module != "mantissa";
     if (!entry.value().as<Config>().contains("module")) return false;
     return !module.starts_with("keras") && !module.starts_with("tf_keras") && !module.starts_with("tensorflow");
 }
