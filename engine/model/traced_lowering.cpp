@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "engine/model/aten/aten_call.h"
+#include "engine/model/layers/layer_helpers.h"
 #include "engine/model/primitives/primitive.h"
 
 namespace mantissa {
@@ -36,15 +37,18 @@ const LayerSpec& specOfTracedOperation(const std::string& name) {
          .summary = "Standard normal or uniform numbers, [batch or 1, shape...].",
          .fields = {choiceField("distribution", "normal", "", {"normal", "uniform"}),
                     required({"shape", FieldKind::Sizes, 1, "", 1}),
-                    {"per_row", FieldKind::Flag, true}},
+                    {"per_row", FieldKind::Flag, true},
+                    seedField()},
          .lower = lowerRandomDraw,
          .ports = {}},
         {.className = "WithMask",
          .summary = "Attaches the mask that the loss will heed.",
+         .fields = {{kActivityRegularizer, FieldKind::Unsupported}},
          .lower = lowerWithMask,
          .ports = {{}, {kMaskPort}}},
         {.className = "AddLoss",
          .summary = "Adds a scalar to the loss.",
+         .fields = {{kActivityRegularizer, FieldKind::Unsupported}},
          .lower = [](LayerCall& call) { return Tensors{call.input()}; },
          .traits = {LayerTrait::KerasOperationOnly}}};
     if (const auto found = std::ranges::find(own, name, &LayerSpec::className); found != own.end()) return *found;
@@ -112,7 +116,7 @@ private:
         if (!layer_.config.contains("errors")) return;
         const std::string format = context_.policy.compute.name(),
                           error = textIn(checked<Config>(layer_.config.at("errors")), format.c_str());
-        if (!error.empty()) refuse("in {} its call() raises an error: {}", format, error);
+        if (!error.empty()) refuse("the model could not be traced in {}. {}", format, error);
     }
 
     void declare(const Value& weight) {

@@ -8,6 +8,7 @@
 #include "engine/model/channels_first.h"
 #include "engine/model/layers/lora.h"
 #include "engine/model/scaling_state.h"
+#include "engine/model/traced_layers.h"
 
 namespace mantissa {
 namespace {
@@ -180,7 +181,7 @@ Weights readArchiveWeights(const Hdf5Contents& file, const KerasModel& model,
     std::map<std::string, int> counts;
     Weights weights;
     for (const SavedVariable& variable : variables) {
-        if (isLoraFactor(variable.name)) {
+        if (isLoraFactor(variable.name) && model.graph.findLayer(variable.layer)->className != kTracedClass) {
             if (variable.shape)
                 weights[variable.name] = {*variable.shape, std::vector<float>(elementCount(*variable.shape))};
             continue;
