@@ -53,6 +53,11 @@ def test_a_model_of_known_layers_is_saved_as_it_is():
     assert len(keras.saving.load_model(path).layers) == 3
 
 
+def test_a_layer_of_keras_that_the_program_lacks_is_traced():
+    arrays = {"x": table(12)["x"].reshape(5, 3, 4), "y": table()["y"]}
+    assert_as_in_keras(around(layers.RNN([layers.GRUCell(3), layers.LSTMCell(3)]), (3, 4)), arrays)
+
+
 def test_layers_keep_their_paths_and_classes_through_a_project():
     model, arrays = examples.vit()
     arguments = saved(model, arrays)
@@ -252,6 +257,11 @@ class Counts(layers.Layer):
         return x
 
 
+@ops.custom_gradient
+def straight_through(x):
+    return ops.round(x), lambda *arguments, upstream=None: arguments[0] if upstream is None else upstream
+
+
 def function(call):
     return layers.Lambda(call, output_shape=(4,), name="odd")
 
@@ -265,6 +275,8 @@ def function(call):
         (lambda: function(lambda x: x[x[:, 0] > 0]), "boolean mask"),
         (lambda: function(lambda x: x / (ops.shape(x)[0] - 1)), "Divide has a setting that changes with the batch"),
         (lambda: function(lambda x: x * random.SystemRandom().random()), "training|from call to call"),
+        (lambda: function(lambda x: straight_through(x)), "custom_gradient|JAX type"),
+        (lambda: function(lambda x: x.mean()), "no attribute 'mean'"),
         (lambda: Counts(name="odd"), "assigns to its variable count"),
     ],
 )
@@ -274,6 +286,16 @@ def test_what_cannot_be_traced_is_refused_by_its_path(layer, reason):
         saved(model, table())
     assert raised.value.module == "inner/odd"
     assert "'inner/odd'" in str(raised.value)
+
+
+def test_a_layer_that_the_model_does_not_hold_must_be_frozen():
+    outside = keras.Sequential([keras.Input((4,)), layers.Dense(4), layers.Dense(4)])
+    model = around(function(lambda x: outside(x)))
+    with pytest.raises(ModelError, match="Keras would not train it"):
+        saved(model, table())
+    outside.trainable = False
+    assert_as_in_keras(model, table())
+    assert {layer.dtype_policy.name for layer in outside.layers} == {"float32"}
 
 
 def test_a_trace_that_predicts_otherwise_is_refused():

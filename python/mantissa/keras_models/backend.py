@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,8 @@ from .steps import leaves, map_leaves
 from .tensors import Tensor, UntraceableError, is_recording, recording_into
 
 Function = Callable[..., Any]
+
+_torch = sys.modules["torch"] if keras.backend.backend() == "torch" else None
 
 
 def _evaluate(real: Function, arguments: Any, keywords: Any) -> Any:
@@ -39,6 +42,8 @@ def _run(name: str, traced: Function | None, real: Function, arguments: Any, key
     arguments, keywords = map_leaves(lambda x: x.value if isinstance(x, keras.Variable) else x, (arguments, keywords))
     tensors = [leaf for leaf in leaves((arguments, keywords)) if isinstance(leaf, Tensor)]
     is_constant = not hasattr(keras.random, name) and all(tensor.evaluate for tensor in tensors)
+    if not is_constant and _torch is not None and not _torch.is_grad_enabled():
+        raise UntraceableError("it changes its gradient with custom_gradient or torch.no_grad. Use ops.stop_gradient")
     if traced is None:
         if not is_constant or any(map(inspect.isfunction, leaves((arguments, keywords)))):
             raise UntraceableError(f"it calls {name}, which Mantissa does not have")
@@ -64,7 +69,7 @@ def _stand_in(name: str, real: Function) -> Function:
     return stand_in
 
 
-def _subclasses(base: type) -> Iterator[type]:
+def _subclasses(base: Any) -> Iterator[Any]:
     for subclass in base.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
@@ -89,13 +94,16 @@ def _backend_functions() -> Iterator[tuple[Any, str]]:
 def traced_backend() -> Iterator[None]:
     """Other threads, and this one while it is not recording, still get the real functions."""
     with contextlib.ExitStack() as stack:
+        if _torch is not None:
+            stack.enter_context(_torch.inference_mode(False))
+            stack.enter_context(_torch.enable_grad())
         stand_ins: dict[Function, Function] = {}
         for module, name in list(_backend_functions()):
             real = getattr(module, name)
             stack.enter_context(replaced(module, name, stand_ins.setdefault(real, _stand_in(name, real))))
         for subclass in set(_subclasses(keras.Operation)):
-            if "call_fn" in vars(subclass) and subclass.call_fn in stand_ins:  # type: ignore[attr-defined]
-                stack.enter_context(replaced(subclass, "call_fn", staticmethod(stand_ins[subclass.call_fn])))  # type: ignore[attr-defined]
+            if "call_fn" in vars(subclass) and subclass.call_fn in stand_ins:
+                stack.enter_context(replaced(subclass, "call_fn", staticmethod(stand_ins[subclass.call_fn])))
         if hasattr(nn, "is_continuous_axis"):
             # Before 3.16, the normalizations go straight to PyTorch for such axes.
             test = nn.is_continuous_axis

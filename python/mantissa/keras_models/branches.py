@@ -10,11 +10,11 @@ from .steps import ADD_LOSS, CALL, CHOOSE, Slot, Step, Trace, Value
 
 def _align(first: Trace, second: Trace) -> Iterator[tuple[Step | None, Step | None]]:
     """Yields all steps of both, in an order that suits both. Two that do the same come as a pair."""
-    signatures = [[(step.signature(), *step.shapes) for step in trace.steps] for trace in (first, second)]
-    if signatures[0] == signatures[1]:
+    ours, theirs = ([(step.signature(), *step.shapes) for step in trace.steps] for trace in (first, second))
+    if ours == theirs:
         yield from zip(first.steps, second.steps, strict=True)
         return
-    for tag, i, i_end, j, j_end in difflib.SequenceMatcher(None, *signatures, autojunk=False).get_opcodes():
+    for tag, i, i_end, j, j_end in difflib.SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes():
         if tag == "equal":
             yield from zip(first.steps[i:i_end], second.steps[j:j_end], strict=True)
         else:

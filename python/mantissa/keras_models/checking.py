@@ -61,10 +61,10 @@ def check(model: keras.Model, inputs: Inputs, path: Path, layers: Iterable[str],
         is_finite = np.isfinite(expected)
         if not np.array_equal(expected, again[name], equal_nan=True) or not is_finite.any():
             continue
-        error = np.abs(traced[name].reshape(expected.shape) - expected)[is_finite].max()
-        if not error <= tolerance * np.abs(expected[is_finite]).max() + 1e-6:
+        gap = np.abs(traced[name].reshape(expected.shape) - expected)[is_finite].max()
+        if not gap <= tolerance * np.abs(expected[is_finite]).max() + 1e-6:
             raise ModelError(
                 f"The trace of '{model.name}' does not predict as the model does: its output '{name}' is off by "
-                f"{error:.3g}. A layer does something that tracing cannot see, such as keeping state in Python.",
+                f"{gap:.3g}. A layer does something that tracing cannot see, such as keeping state in Python.",
                 model.name,
             )

@@ -25,7 +25,8 @@ def _layers_by_name(model: keras.Model) -> dict[str, keras.Layer]:
 
 def _own_policies(model: keras.Model, layer_policies: Mapping[str, str]) -> dict[int, str]:
     """Returns them by the layers' ids. The parts of a layer that the program knows, such as attention, go with it."""
-    layers, shared, policies = _layers_by_name(model), catalogue.shared_variables(model), {}
+    layers, shared = _layers_by_name(model), catalogue.shared_variables(model)
+    policies: dict[int, str] = {}
     for name, policy in layer_policies.items():
         if name in layers:
             parts = layers[name]._flatten_layers() if catalogue.is_known(layers[name], shared) else []

@@ -23,22 +23,22 @@ _tracing = threading.Lock()  # Tracing replaces parts of Keras for a while.
 def save(model: keras.Model, stem: Path, arrays: Arrays) -> Path:
     """Returns the file's path. A model that has never been called is built first, and is otherwise left as it was."""
     inputs = None if model.built else find_inputs(model, arrays)
-    if catalogue.can_be_saved_as_it_is(model):
-        path = stem.with_name(f"{stem.name}.keras")
-        model.save(path)
-        if _opens(path):
-            return path
-        path.unlink()
+    path = stem.with_name(f"{stem.name}.keras")
+    if catalogue.can_be_saved_as_it_is(model) and _save_as_it_is(model, path):
+        return path
     path = stem.with_name(f"{stem.name}.traced")
     with _tracing:
         _save_traced(model, inputs or find_inputs(model, arrays), path)
     return path
 
 
-def _opens(path: Path) -> bool:
+def _save_as_it_is(model: keras.Model, path: Path) -> bool:
+    """Fails for a layer or an operation that the program lacks, or a schedule that has no get_config()."""
     try:
+        model.save(path)
         program.run("check", path, "--backend=cpu", "--set=training.losses=[]")
-    except MantissaError:
+    except (MantissaError, NotImplementedError, TypeError):
+        path.unlink(missing_ok=True)
         return False
     return True
 
@@ -63,16 +63,15 @@ def _save_traced(model: keras.Model, inputs: Inputs, path: Path) -> None:
         try:
             trace = branches.merge(_trace_both_modes(tracer, f"mixed_{dtype}", batch), trace, dtype, model.name)
         except ModelError as error:
-            errors[dtype] = error
+            errors[dtype] = str(error)
     has_loss_output = compile_settings.has_only_added_losses(model, trace)
     if has_loss_output:
         trace = compile_settings.with_loss_as_output(trace, model.name, batch)
     graph = build_graph(trace, tracer.members, inputs, model.name)
     # Code that fails in one dtype, as np.finfo() does in bfloat16, can still be judged in the others.
-    for dtype, error in errors.items():
-        for entry in graph.entries.values():
-            if entry["class_name"] == "Traced":
-                entry["config"].setdefault("errors", {})[dtype] = str(error)
+    for entry in graph.entries.values():
+        if errors and entry["class_name"] == "Traced":
+            entry["config"]["errors"] = errors
     compiled = compile_settings.compile_config(model, list(graph.outputs), has_loss_output)
     write_archive(path, model, graph, tracer.members, compiled)
     check(model, inputs, path, graph.entries, has_16_bit_steps)

@@ -38,22 +38,28 @@ def _restore(container: Any, contents: list[Any]) -> None:
 
 
 @contextlib.contextmanager
-def preserved(model: keras.Model) -> Iterator[None]:
-    """Undoes whatever call() or tracing does to the layers' attributes, and to Keras's names, policy and seeds.
-
-    Assignments to variables are dropped.
-    """
-    layers = model._flatten_layers()
-    metrics = [metric for layer in layers for metric in layer._metrics]
-    namespaces = [vars(each) for each in (*layers, *metrics, global_state.GLOBAL_STATE_TRACKER)]
+def attributes_preserved(*holders: Any) -> Iterator[None]:
+    """Also restores the contents of the attributes that are lists, dicts or sets."""
+    namespaces = [vars(each) for each in holders]
     inner = [each for namespace in namespaces for each in namespace.values() if isinstance(each, list | dict | set)]
     saved = [(each, _contents(each)) for each in namespaces + inner]
-    seeds = random.getstate()  # A new seed generator draws from Python's.
     try:
-        with keras.StatelessScope(), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
+        yield
     finally:
-        random.setstate(seeds)
         for container, contents in saved:
             _restore(container, contents)
+
+
+@contextlib.contextmanager
+def preserved(model: keras.Model) -> Iterator[None]:
+    """Undoes whatever call() or tracing does to the layers, their variables, and Keras's names, policy and seeds."""
+    layers = model._flatten_layers()
+    metrics = [metric for layer in layers for metric in layer._metrics]
+    seeds = random.getstate()  # A new seed generator draws from Python's.
+    with attributes_preserved(*layers, *metrics, global_state.GLOBAL_STATE_TRACKER), keras.StatelessScope():
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                yield
+        finally:
+            random.setstate(seeds)

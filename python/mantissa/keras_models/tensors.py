@@ -152,7 +152,7 @@ class Tensor:
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> NoReturn:
         # Within an operator, PyTorch answers a TypeError by trying the tensor's reflected one.
-        raise TypeError(f"it calls PyTorch's {getattr(function, '__name__', function)}, which is not in keras.ops")
+        raise TypeError(f"PyTorch's {getattr(function, '__name__', function)} was given a traced tensor")
 
     def __repr__(self) -> str:
         return f"<traced tensor of shape {self.shape} and dtype {self.dtype}>"

@@ -17,7 +17,7 @@ from .inputs import Inputs, named_outputs
 from .known_calls import known_call
 from .operations.conversion import IS_JAX, as_float, as_keras_tensor, as_tensor, cast
 from .paths import LAYER_SUFFIX, OPERATIONS_SUFFIX, is_container, module_of, paths_by_id
-from .state import preserved, replaced
+from .state import attributes_preserved, preserved, replaced
 from .steps import ADD_LOSS, INPUT, WEIGHT, Trace, Value, leaves, map_leaves
 from .tensors import (
     Dtype,
@@ -48,7 +48,10 @@ class Tracer:
         self.model, self.inputs = model, inputs
         self.members: dict[str, Member] = {}
         self._by_id: dict[int, Member] = {}
-        self._made_in_call: dict[tuple[str, type, str], str] = {}
+        self._adopted: dict[int, Member] = {}  # In the present trace.
+        self._adopted_names: dict[tuple[object, ...], str] = {}
+        self._undo = contextlib.ExitStack()
+        self._tracked = {id(variable) for variable in model.weights}
         self._stack: list[Member] = []
         self._policy = "float32"
         self._variable_dtypes: dict[int, str] = {}
@@ -68,8 +71,8 @@ class Tracer:
     def trace(self, policy: str, training: bool, batch: int) -> Trace:
         """Traces the model as if every layer had this policy."""
         root = self._by_id[id(self.model)]
-        target, self._policy, self._stack = Recording(batch, root.name), policy, []
-        with preserved(self.model), traced_backend(), self._hooks():
+        target, self._policy, self._adopted = Recording(batch, root.name), policy, {}
+        with preserved(self.model), traced_backend(), self._hooks(), self._undo:
             keras.config.set_dtype_policy(policy)
             keras.config.disable_traceback_filtering()  # It would wrap each error anew.
             for member in self._by_id.values():
@@ -96,7 +99,7 @@ class Tracer:
 
     @contextlib.contextmanager
     def _hooks(self) -> Iterator[None]:
-        def while_recording(real: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
+        def while_recording(real: Any, traced: Any) -> Callable[..., Any]:
             return lambda *arguments, **keywords: (traced if is_recording() else real)(*arguments, **keywords)
 
         variable, layer = keras.Variable, keras.Layer
@@ -136,12 +139,14 @@ class Tracer:
             raise
         except Exception as error:
             path = module_of(self.model, member.name)
-            why = str(error) if isinstance(error, UntraceableError) else f"it raises {type(error).__name__}: {error}"
+            why = str(error).rstrip(".")
+            if not isinstance(error, UntraceableError):
+                why = f"it raises {type(error).__name__}: {why}. Only operators and Keras's own functions can be traced"
             kind = type(member.layer).__name__
-            raise ModelError(f"The layer '{path}' ({kind}) cannot be traced: {why.rstrip('.')}.", path) from error
+            raise ModelError(f"The layer '{path}' ({kind}) cannot be traced: {why}.", path) from error
 
     def _call(self, call: Callable[..., Any], layer: keras.Layer, /, *arguments: Any, **keywords: Any) -> Any:
-        member = self._by_id.get(id(layer)) or self._adopt(layer)
+        member = self._by_id.get(id(layer)) or self._adopted.get(id(layer)) or self._adopt(layer)
         outer = recording().owner
         with self._blaming(member):
             arguments, keywords = map_leaves(_as_tensor_if_array, (arguments, keywords))
@@ -162,20 +167,29 @@ class Tracer:
                     recording().owner = outer
 
     def _adopt(self, layer: keras.Layer) -> Member:
-        """For a layer that a call() makes afresh each time, as in `layers.Dropout(0.1)(x)`."""
+        """For a layer that the model does not hold, such as one made afresh by `layers.Dropout(0.1)(x)`."""
+        self._require_tracked(layer.weights)
+        self._undo.enter_context(attributes_preserved(layer, *layer._metrics))
         with recording_into(None):
             entry = catalogue.entry_of(layer) if catalogue.is_known(layer, set()) else None
         settings = entry and {key: value for key, value in entry["config"].items() if key not in ("name", "dtype")}
-        key = (recording().owner, type(layer), json.dumps(settings))
-        number = sum(each[:2] == key[:2] for each in self._made_in_call)
-        name = self._made_in_call.setdefault(key, f"{key[0]}/new_{to_snake_case(type(layer).__name__)}_{number}")
+        key = (recording().owner, type(layer), id(layer) if layer.weights else json.dumps(settings))
+        number = sum(each[:2] == key[:2] for each in self._adopted_names)
+        name = self._adopted_names.setdefault(key, f"{key[0]}/new_{to_snake_case(type(layer).__name__)}_{number}")
         follows = layer.compute_dtype == keras.DTypePolicy(self._policy).compute_dtype
         earlier = self.members.get(name)
-        policy = (earlier and earlier.policy) if follows else layer.dtype_policy.name
-        member = self.members[name] = Member(name, layer, policy, entry)
-        if "call" not in vars(layer):
-            self._prepare(member)
+        policy = layer.dtype_policy.name if not follows else earlier.policy if earlier else None
+        member = self._adopted[id(layer)] = self.members[name] = Member(name, layer, policy, entry)
+        self._prepare(member)
         return member
+
+    def _require_tracked(self, variables: list[keras.Variable]) -> None:
+        for variable in variables:
+            if variable.trainable and id(variable) not in self._tracked:
+                raise UntraceableError(
+                    f"it uses {variable.path}, which no layer of the model holds, so Keras would not train it. Make it "
+                    "an attribute of a layer, or freeze it"
+                )
 
     def _build(self, layer: keras.Layer, arguments: Any, keywords: Any) -> None:
         arguments, keywords = map_leaves(as_keras_tensor, (arguments, keywords))
@@ -187,6 +201,7 @@ class Tracer:
             )
 
     def _read(self, variable: keras.Variable) -> Tensor:
+        self._require_tracked([variable])
         with recording_into(None):
             dtype = self._variable_dtypes.get(id(variable)) or keras.backend.standardize_dtype(variable._dtype)
         settings = {} if id(variable) in self._variable_dtypes else {"dtype": dtype if is_float(dtype) else "int32"}

@@ -78,7 +78,7 @@ def broadcast_to(x: Any, shape: Any) -> Tensor:
     x = expand_dims(x, list(range(len(sizes) - x.ndim))) if x.ndim < len(sizes) else x
     for axis, size in enumerate(sizes):
         if x.shape[axis] != size:
-            x = take(x, batch_ones(size) - 1, axis) if batches_in(size) else repeat(x, size, axis)
+            x = take(x, keras.ops.subtract(batch_ones(size), 1), axis) if batches_in(size) else repeat(x, size, axis)
     return x
 
 

@@ -38,13 +38,13 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
     if count <= 64:
         return cast(np.arange(start, stop, step), dtype)
     ones = batch_ones(count) if batches_in(count) else full([count], 1.0, "float32")
-    counted = emit("Cumsum", [ones], [count], "float32", axis=0) - 1
+    counted = keras.ops.subtract(keras.ops.cumsum(ones), 1)
     return cast(counted if (start, step) == (0, 1) else counted * step + start, dtype)
 
 
 def _diagonals(rows: Any, columns: Any) -> Any:
     """Returns for each element the number of its diagonal."""
-    return arange(rows if columns is None else columns) - expand_dims(arange(rows), 1)
+    return keras.ops.subtract(arange(rows if columns is None else columns), expand_dims(arange(rows), 1))
 
 
 OPERATIONS["eye"] = lambda N, M=None, k=0, dtype=None: cast(_diagonals(N, M) == k, dtype)
