@@ -75,7 +75,7 @@ FUNCTIONS = {
     "wide_range": lambda self, x: x + ops.arange(4, dtype="float32"),
     "scalar_tensor": lambda self, x: x * x / ops.sqrt(ops.cast(9, "float32")),
     "scalar_function": lambda self, x: x * x / ops.sqrt(16.0),
-    "scalar_divide": lambda self, x: ops.divide(x, ops.sqrt(9.0)),
+    "scalar_divide": lambda self, x: ops.divide(x, ops.sqrt(16.0)),
     "numpy_scalar": lambda self, x: x / np.sqrt(9.0),
     "layer_norm": lambda self, x: ops.rms_normalization(x),
 }
