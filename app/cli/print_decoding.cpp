@@ -16,12 +16,18 @@ void printOutputJson(const DecodeResult& result, const VariantOutput& output) {
     JsonFields fields{{"input", utf8(result.prompt)},
                       {"variant", output.name},
                       {"twin", &output == &result.twin},
-                      {"text", utf8(result.textOf(output))},
-                      {"finite", !output.decoded.hitNonFinite}};
-    const auto configOf = [](const FirstMismatch::Choice& choice) {
-        return Config{{"character", utf8({&choice.character, 1})},
-                      {"probability", choice.underVariant},
-                      {"twin_probability", choice.underTwin}};
+                      {"text", utf8(output.text)},
+                      {"finite", !output.hitNonFinite}};
+    if (const std::vector<int32_t> ids = output.ids(); result.unit == TextUnit::Token)
+        fields.emplace_back("ids", Value::List(ids.begin(), ids.end()));
+    const auto configOf = [&](const FirstMismatch::Choice& choice) {
+        Config config{{"probability", choice.underVariant}, {"twin_probability", choice.underTwin}};
+        if (result.unit == TextUnit::Token) {
+            config.insert({{"token", choice.label}, {"id", choice.id}});
+        } else {
+            config["character"] = utf8(result.alphabet.substr(choice.id, 1));
+        }
+        return config;
     };
     if (const std::optional<FirstMismatch>& mismatch = output.firstMismatch) {
         fields.emplace_back("first_difference", Config{{"index", static_cast<int64_t>(mismatch->position)},
@@ -35,10 +41,11 @@ void printOutputJson(const DecodeResult& result, const VariantOutput& output) {
 }
 
 void printOutputText(const DecodeResult& result, const VariantOutput& output, size_t nameWidth) {
-    std::u32string text = result.textOf(output);
-    if (output.firstMismatch) {
-        const size_t index = output.firstMismatch->position;
-        text.replace(index, 1, U'[' + charactersOf(visibleForm(output.firstMismatch->variantChoice.character)) + U']');
+    std::u32string text;
+    for (size_t step = 0; step < output.steps.size(); ++step) {
+        const bool differs = output.firstMismatch && output.firstMismatch->position == step;
+        text +=
+            differs ? U'[' + charactersOf(output.firstMismatch->variantChoice.label) + U']' : output.textOfStep(step);
     }
     const std::string indent(nameWidth + 4, ' ');
     std::cout << "  " << output.name << indent.substr(charactersOf(output.name).size() + 2);
@@ -46,7 +53,7 @@ void printOutputText(const DecodeResult& result, const VariantOutput& output, si
         std::cout << byte << (byte == '\n' ? indent : "");
     std::cout << '\n';
     if (output.firstMismatch) std::cout << indent << describe(*output.firstMismatch) << '\n';
-    if (output.decoded.hitNonFinite) std::cout << indent << "It stops here, since its next scores are not finite.\n";
+    if (output.hitNonFinite) std::cout << indent << "It stops here, since its next scores are not finite.\n";
 }
 
 }  // namespace
@@ -72,7 +79,7 @@ void printExactMatchScores(DecodeRequest request, const DataSpec& data, Backend&
     request.variants.push_back(request.twin());
     std::vector<Row> rows{{"Variant", "Exactly right", heldOut ? "Of the held-out pairs" : "Of all pairs", "Share"}};
     for (const DecodeVariant& variant : request.variants) {
-        const int64_t exact = countExactMatches(request.model, variant, pairs, backend);
+        const int64_t exact = countExactMatches(std::get<TextModel>(request.model), variant, pairs, backend);
         const double fraction = static_cast<double>(exact) / static_cast<double>(pairs.size());
         rows.push_back(
             {variant.name, std::to_string(exact), std::to_string(pairs.size()), fmt::format("{:.4f}", fraction)});

@@ -27,6 +27,7 @@ std::string digestOfFirstBatch(const BatchSource& source, const Batch& first) {
 
 std::string digestOfSettings(Project project) {
     for (Path* path : {&project.weightsPath, &project.data.path, &project.data.validationPath}) path->clear();
+    project.tokenizer.reset();  // Training never reads it.
     return digestOfArrays(*project.weights, MANTISSA_VERSION + projectJson(project, {}));
 }
 

@@ -170,9 +170,10 @@ Project TrainingJob::projectAsTrained(size_t variant) const {
 }
 
 std::shared_ptr<const TrainedText> TrainingJob::trainedText() const {
-    if (!data_.vocabulary || !request_.twin) return nullptr;
+    if (!(data_.vocabulary || request_.project.tokenizer) || !request_.twin) return nullptr;
     TrainedText trained{projectAsRun(), {}, latestStep_};
-    trained.decodeRequest = makeDecodeRequest(trained.project);
+    // A model that cannot generate text still trains, and the Decode page says why it cannot.
+    if (whyRefused([&] { trained.decodeRequest = makeDecodeRequest(trained.project); })) return nullptr;
     for (size_t i = 0; DecodeVariant & variant : trained.decodeRequest.variants)
         variant.weights = sharedWeights(weights(i++));
     trained.decodeRequest.twinWeights = sharedWeights(experiment_.twinWeights());

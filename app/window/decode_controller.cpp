@@ -1,5 +1,6 @@
 #include "app/window/decode_controller.h"
 
+#include "engine/support/mailbox.h"
 #include "widgets/common/qt_strings.h"
 
 namespace mantissa {
@@ -12,6 +13,12 @@ QString firstSampleText(const DataSummary* dataSummary) {
     return qs(dataSummary->cells[1].front());
 }
 
+bool translates(const Project& project) {
+    if (project.tokenizer) return hasTokenEncoder(project.graph);
+    const std::optional<Vocabulary>& vocabulary = project.data.vocabulary;
+    return vocabulary ? !vocabulary->source.empty() : project.data.task == DataTask::Translation;
+}
+
 }  // namespace
 
 DecodeController::DecodeController(EditorState& editor, DecodePage& page, std::function<BackendChoice()> backend)
@@ -21,6 +28,7 @@ DecodeController::DecodeController(EditorState& editor, DecodePage& page, std::f
     connect(&debounceTimer_, &QTimer::timeout, this, &DecodeController::refresh);
     connect(&page, &DecodePage::textChanged, &debounceTimer_, qOverload<>(&QTimer::start));
     connect(&editor, &EditorState::analysisChanged, &debounceTimer_, qOverload<>(&QTimer::start));
+    connect(&page, &DecodePage::hidden, &job_, &BackgroundJob::cancel);
     connect(&page, &DecodePage::keepRequested, this, &DecodeController::keepWeights);
     connect(&job_, &BackgroundJob::failed, this,
             [this](const std::string& message) { page_.showProblem(asSentence(message)); });
@@ -29,7 +37,7 @@ DecodeController::DecodeController(EditorState& editor, DecodePage& page, std::f
         graphAtRunStart_.reset();
         trained_.reset();
         page_.resetForNewProject();
-        page_.showModel(true, {}, {});
+        page_.showModel(true, TextUnit::Character, {}, {});
         page_.showNothing({});
     });
 }
@@ -51,7 +59,7 @@ std::optional<Project> DecodeController::textProject() const {
     const DataSummary* const dataSummary = editor_.dataSummary();
     const bool hasText = dataSummary != nullptr && dataSummary->problem.empty() && isForText(dataSummary->task);
     if (hasText) project.data.task = dataSummary->task;
-    return hasText || project.data.vocabulary ? std::optional(std::move(project)) : std::nullopt;
+    return hasText || project.data.vocabulary || project.tokenizer ? std::optional(std::move(project)) : std::nullopt;
 }
 
 void DecodeController::refresh() {
@@ -59,7 +67,7 @@ void DecodeController::refresh() {
     if (!page_.isVisible()) return;
     const std::optional<Project> project = textProject();
     if (!project) {
-        page_.showModel(true, tr("A translator or a next-character model can be tried here."), {});
+        page_.showModel(true, TextUnit::Character, tr("A translator or a next-character model can be tried here."), {});
         return page_.showNothing(editor_.isReadingData()
                                      ? tr("Reading the data…")
                                      : tr("This project has no text. Choose sentence pairs or plain text on the Data "
@@ -67,21 +75,32 @@ void DecodeController::refresh() {
     }
     QStringList keepable;
     for (size_t i = 0; trained_ && i < project->variants.size(); ++i) keepable << qs(project->variants[i].name);
-    const std::optional<Vocabulary>& vocabulary = project->data.vocabulary;
+    const std::optional<TokenizerSpec>& tokenizer = project->tokenizer;
     page_.showModel(
-        vocabulary ? !vocabulary->source.empty() : project->data.task == DataTask::Translation,
+        translates(*project), tokenizer ? TextUnit::Token : TextUnit::Character,
         trained_
             ? tr("Each variant and the twin has its own weights, from step %L1 of the last run.").arg(trained_->steps)
         : project->weights->empty() ? tr("The model is untrained. Press Run, and come back to watch it learn.")
                                     : tr("Each variant and the twin has the project's weights."),
         keepable);
-    page_.suggest(firstSampleText(editor_.dataSummary()));
+    if (tokenizer && !tokenizer->generates)
+        return page_.showNothing(asSentence(whyRefused([&] { tokenModelOf(*project); }).value_or("")));
+    page_.suggest(tokenizer ? qs(tokenizer->samplePrompt) : firstSampleText(editor_.dataSummary()));
     if (page_.text().isEmpty()) return page_.showNothing(tr("Type above to see what each variant and the twin write."));
     page_.showBusy(true);
     job_.start([this, project = *project, trained = trained_, typed = page_.text().toStdString(),
                 length = page_.length(), choice = backend_()](const Cancelled& cancelled) {
+        // A small model writes faster than the page draws, so only the latest result waits.
+        const auto latest = std::make_shared<Mailbox<DecodeResult>>();
+        const auto showSoFar = [&](const DecodeResult& partial) {
+            latest->drain();
+            latest->post(partial);
+            job_.post(cancelled, [this, latest] {
+                for (DecodeResult& each : latest->drain()) page_.showResult(std::move(each));
+            });
+        };
         const DecodeResult result = decodeAndCompare(trained ? trained->decodeRequest : makeDecodeRequest(project),
-                                                     typed, length, *makeBackend(choice), cancelled);
+                                                     typed, length, *makeBackend(choice), cancelled, showSoFar);
         return [this, result] { page_.showResult(result); };
     });
 }

@@ -46,7 +46,8 @@ Pages::Pages(EditorState& editor, const std::vector<Project>& examples, const st
 void Pages::offerPageFor(const EditorState& editor) {
     const DataSpec& spec = editor.project().data;
     const auto& summary = editor.lastDataSummary();
-    const bool isText = spec.vocabulary || isForText(spec.task) || (summary && summary->kind == DataKind::Text);
+    const bool isText = editor.project().tokenizer || spec.vocabulary || isForText(spec.task) ||
+                        (summary && summary->kind == DataKind::Text);
     QWidget *offered = predict, *other = decode;
     if (isText) std::swap(offered, other);
     toolBar_->actions().at(stack_->indexOf(offered))->setVisible(true);

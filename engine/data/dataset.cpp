@@ -245,6 +245,18 @@ std::vector<std::string> classMismatchWarnings(const Project& project, const std
         units, opened.classes.size(), shortList(opened.classes))};
 }
 
+/// A lookup past the end of a position embedding gives NaN, which would pass for an overflow.
+void requireRoomInPositions(BatchSource& source, int64_t positions) {
+    if (positions == 0) return;
+    for (const Batch& batch : {source.training(1), source.validationBatches() > 0 ? source.validation(0) : Batch{}}) {
+        for (const auto& [name, ids] : batch.inputs) {
+            if (name.ends_with("input_ids") && ids.shape.back() > positions)
+                refuse("'{}' has {} tokens in a row, but the model takes at most {}.", name, ids.shape.back(),
+                       positions);
+        }
+    }
+}
+
 }  // namespace
 
 Shape imageShapeFor(const LoweredModel& model) {
@@ -272,6 +284,8 @@ Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<
 
 OpenedData openData(const Project& project, const std::vector<Objective>& objectives, const Cancelled& cancelled) {
     OpenedData opened = openOfAnyKind(project, objectives, cancelled);
+    if (project.tokenizer)
+        within(project.data.source(), [&] { requireRoomInPositions(*opened.source, project.tokenizer->maxPositions); });
     if (fixedBatchSizeOf(project.graph))
         opened.source = std::make_unique<FullBatches>(std::move(opened.source), project.training.batchSize);
     if (!project.weights->empty())

@@ -205,6 +205,7 @@ void applyStarterModel(Project& project, const DataSummary& summary) {
     project.training.losses = starter.training.losses;
     project.data = starter.data;
     project.dropAllWeights();
+    project.tokenizer.reset();
     project.offsets.clear();
     for (Variant& variant : project.variants) {
         std::erase_if(variant.policies.overrides,

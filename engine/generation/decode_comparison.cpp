@@ -1,38 +1,65 @@
 #include "engine/generation/decode_comparison.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "engine/data/tables/csv_records.h"
+#include "engine/generation/token_comparison.h"
 #include "engine/io/unicode.h"
+#include "engine/model/modules.h"
 
 namespace mantissa {
 namespace {
 
-std::optional<FirstMismatch> findFirstMismatch(const GeneratedText& variant, const GeneratedText& twin,
-                                               const std::u32string& alphabet) {
-    const size_t position = std::ranges::mismatch(variant.text, twin.text).in1 - variant.text.begin();
-    if (position == variant.text.size() || position == twin.text.size()) return std::nullopt;
-    const auto choiceOf = [&](const GeneratedText& decoded) {
-        const size_t id = alphabet.find(decoded.text[position]);
-        return FirstMismatch::Choice{alphabet[id], variant.probabilities[position][id],
-                                     twin.probabilities[position][id]};
-    };
-    return FirstMismatch{position, choiceOf(variant), choiceOf(twin)};
+/// Adds the steps of `generated`, which has each variant's characters and then the twin's.
+void addCharacterSteps(DecodeResult& result, std::vector<GeneratedText> generated) {
+    size_t steps = 0;
+    for (size_t i = 0; i < generated.size(); ++i) {
+        VariantOutput& output = result.output(i);
+        output.hitNonFinite = generated[i].hitNonFinite;
+        for (const char32_t character : generated[i].text) {
+            if (!result.isTranslation || character != kEndOfSentence) output.text += character;
+            output.steps.push_back({static_cast<int32_t>(result.alphabet.find(character)), output.text.size()});
+        }
+        steps = std::max(steps, output.steps.size());
+    }
+    for (size_t step = 0; step < steps; ++step) {
+        std::vector<std::vector<float>> probabilities(generated.size());
+        for (size_t i = 0; i < generated.size(); ++i) {
+            if (step < generated[i].text.size()) probabilities[i] = std::move(generated[i].probabilities[step]);
+        }
+        result.compareStep(probabilities, [&](int32_t id) { return visibleForm(result.alphabet[id]); });
+    }
 }
 
-StateError relativeStateError(const NamedArray& trace, const Array& reference) {
-    StateError error{trace.name, {}};
-    const int64_t width = reference.shape[2];
-    for (int64_t step = 0; step < reference.shape[1]; ++step) {
-        double squaredError = 0, squaredNorm = 0;
-        for (int64_t i = step * width; i < (step + 1) * width; ++i) {
-            squaredError += std::pow(trace.array.at(i) - reference.at(i), 2);
-            squaredNorm += std::pow(reference.at(i), 2);
-        }
-        error.byStep.push_back(squaredError == 0 ? 0 : std::sqrt(squaredError / squaredNorm));
+DecodeResult compareByCharacters(const DecodeRequest& request, const std::string& input, int64_t length,
+                                 Backend& backend, const Cancelled& cancelled) {
+    const auto& trained = std::get<TextModel>(request.model);
+    const std::u32string prompt = composedCharactersOf(trained.translates() ? trimmed(input) : input);
+    const TextModel model = trained.withSourceLength(std::ssize(prompt));
+    Decoder twin(model, request.twin().policies, *request.twinWeights, backend);
+    DecodeResult result{prompt, model.translates(), TextUnit::Character, twin.reusesStates()};
+    result.alphabet = model.vocabulary.target;
+    if (model.vocabulary != trained.vocabulary)
+        result.notice = fmt::format("The model was trained on sentences of at most {}.",
+                                    counted(trained.vocabulary.sourceLength, "character"));
+    std::vector<GeneratedText> generated;
+    for (const auto& [name, policies, weights] : request.variants) {
+        Decoder decoder(model, policies, *weights, backend);
+        const std::u32string text = generated.emplace_back(decoder.decode({&prompt, 1}, length, cancelled)[0]).text;
+        const std::vector<NamedArray> traces = decoder.runTeacherForced(prompt, text);
+        // The reference is the variant's own weights in float32, which is the twin if they share weights and framework.
+        const Policies float32{.global = {}, .framework = policies.framework};
+        const std::vector<NamedArray> reference =
+            weights == request.twinWeights && float32 == request.twin().policies
+                ? twin.runTeacherForced(prompt, text)
+                : Decoder(model, float32, *weights, backend).runTeacherForced(prompt, text);
+        VariantOutput& answer = result.variants.emplace_back(VariantOutput{name});
+        for (size_t trace = 1; trace < traces.size(); ++trace)
+            answer.stateErrors.push_back(relativeStateError(traces[trace], reference[trace].array));
     }
-    return error;
+    generated.push_back(twin.decode({&prompt, 1}, length, cancelled)[0]);
+    addCharacterSteps(result, std::move(generated));
+    return result;
 }
 
 }  // namespace
@@ -44,59 +71,23 @@ DecodeVariant DecodeRequest::twin() const {
 }
 
 DecodeRequest makeDecodeRequest(const Project& project) {
-    DecodeRequest request{textModelOf(project), {}, project.weights};
+    DecodeRequest request{{}, {}, project.weights};
+    if (project.tokenizer || hasModules(project.graph)) {
+        request.model = tokenModelOf(project);
+    } else {
+        request.model = textModelOf(project);
+    }
     for (const Variant& variant : project.variants)
         request.variants.push_back({variant.name, variant.policies, project.weights});
     return request;
 }
 
-std::string describe(const FirstMismatch& firstMismatch) {
-    const auto both = [&](double FirstMismatch::Choice::* under) {
-        return fmt::format("'{}' {:.4g} and '{}' {:.4g}", visibleForm(firstMismatch.variantChoice.character),
-                           firstMismatch.variantChoice.*under, visibleForm(firstMismatch.twinChoice.character),
-                           firstMismatch.twinChoice.*under);
-    };
-    return fmt::format("At character {} it gives {}; the twin gives {}.", firstMismatch.position + 1,
-                       both(&FirstMismatch::Choice::underVariant), both(&FirstMismatch::Choice::underTwin));
-}
-
-std::u32string DecodeResult::textOf(const VariantOutput& answer) const {
-    const std::u32string& written = answer.decoded.text;
-    return isTranslation && written.ends_with(kEndOfSentence) ? written.substr(0, written.size() - 1) : written;
-}
-
 DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& input, int64_t length, Backend& backend,
-                              const Cancelled& cancelled) {
-    const std::u32string prompt = composedCharactersOf(request.model.translates() ? trimmed(input) : input);
-    if (std::ssize(prompt) > kMaxContinuationLength)
+                              const Cancelled& cancelled, const DecodeProgress& progress) {
+    if (std::ssize(composedCharactersOf(input)) > kMaxContinuationLength)
         refuse("the text is past the limit of {} characters.", kMaxContinuationLength);
-    const TextModel model = request.model.withSourceLength(std::ssize(prompt));
-    Decoder twin(model, request.twin().policies, *request.twinWeights, backend);
-    DecodeResult result{prompt,
-                        model.translates(),
-                        twin.reusesStates(),
-                        model.vocabulary.target,
-                        {"twin", twin.decode({&prompt, 1}, length, cancelled)[0]}};
-    if (model.vocabulary != request.model.vocabulary)
-        result.notice = fmt::format("The model was trained on sentences of at most {}.",
-                                    counted(request.model.vocabulary.sourceLength, "character"));
-    for (const auto& [name, policies, weights] : request.variants) {
-        Decoder decoder(model, policies, *weights, backend);
-        VariantOutput& answer =
-            result.variants.emplace_back(VariantOutput{name, decoder.decode({&prompt, 1}, length, cancelled)[0]});
-        answer.firstMismatch = findFirstMismatch(answer.decoded, result.twin.decoded, model.vocabulary.target);
-        const std::u32string& text = answer.decoded.text;
-        const std::vector<NamedArray> traces = decoder.runTeacherForced(prompt, text);
-        // The reference is the variant's own weights in float32, which is the twin if they share weights and framework.
-        const Policies float32{.global = {}, .framework = policies.framework};
-        const std::vector<NamedArray> reference =
-            weights == request.twinWeights && float32 == request.twin().policies
-                ? twin.runTeacherForced(prompt, text)
-                : Decoder(model, float32, *weights, backend).runTeacherForced(prompt, text);
-        for (size_t trace = 1; trace < traces.size(); ++trace)
-            answer.stateErrors.push_back(relativeStateError(traces[trace], reference[trace].array));
-    }
-    return result;
+    return request.unit() == TextUnit::Token ? compareByTokens(request, input, length, backend, cancelled, progress)
+                                             : compareByCharacters(request, input, length, backend, cancelled);
 }
 
 int64_t countExactMatches(const TextModel& model, const DecodeVariant& variant, std::span<const SentencePair> pairs,

@@ -46,6 +46,8 @@ enum class FileKind {
     PlotTable,
     Png,
     Store,
+    /// The tokenizer.json of a Hugging Face model.
+    Tokenizer,
     TensorBoardEvents,
 };
 

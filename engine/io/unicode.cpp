@@ -16,7 +16,8 @@ std::u32string charactersOf(std::string_view utf8Text) {
 }
 
 std::string utf8(std::u32string_view characters) {
-    return QString::fromStdU32String(std::u32string(characters)).toStdString();
+    // The space keeps Qt from taking a first U+FEFF for a byte-order mark.
+    return QString::fromStdU32String(U' ' + std::u32string(characters)).toStdString().substr(1);
 }
 
 std::u32string composedCharactersOf(std::string_view utf8Text) {

@@ -36,7 +36,7 @@ const Variant& Project::variant(const std::string& name) const {
 
 std::vector<Path> Project::inputFiles() const {
     std::vector<Path> files = openedFrom;
-    for (const Path& path : {weightsPath, data.path, data.validationPath}) {
+    for (const Path& path : {weightsPath, data.path, data.validationPath, tokenizer ? tokenizer->path : Path()}) {
         const Path full = path.empty() ? path : std::filesystem::absolute(path).lexically_normal();
         if (!full.empty() && std::ranges::count(files, full) == 0) files.push_back(full);
     }

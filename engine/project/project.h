@@ -5,6 +5,7 @@
 #include "engine/model/lowering.h"
 #include "engine/project/data_spec.h"
 #include "engine/project/optimizer_state.h"
+#include "engine/project/tokenizer_spec.h"
 #include "engine/project/training_config.h"
 
 namespace mantissa {
@@ -44,8 +45,10 @@ struct Project {
     /// The file that the project was opened from, and then the files which that one named. Later edits do not change
     /// the list. Not saved.
     std::vector<Path> openedFrom{};
+    /// Set for a language model that reads and writes tokens.
+    std::optional<TokenizerSpec> tokenizer{};
 
-    /// Returns `openedFrom`, and the weights and data files that the project names now.
+    /// Returns `openedFrom`, and the weights, data and tokenizer files that the project names now.
     std::vector<Path> inputFiles() const;
 
     /// Throws an InputError if there is no variant of that name.

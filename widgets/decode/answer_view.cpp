@@ -17,6 +17,11 @@ QTextCharFormat charFormat(const QColor& color, double pointSize) {
     return format;
 }
 
+/// Returns the text with line breaks that start no new paragraph.
+QString inOneBlock(const std::u32string& text) {
+    return qs(utf8(text)).replace('\n', QChar::LineSeparator);
+}
+
 }  // namespace
 
 AnswerView::AnswerView() {
@@ -28,7 +33,7 @@ AnswerView::AnswerView() {
     setTextInteractionFlags(Qt::TextSelectableByMouse | Qt::TextSelectableByKeyboard);
     connect(this, &QTextEdit::cursorPositionChanged, this, [this] {
         const int at = textCursor().position();
-        for (const CharacterPositions& positions : positions_) {
+        for (const StepPositions& positions : positions_) {
             if (at >= positions.front() && at < positions.back())
                 Q_EMIT stepChosen(static_cast<int>(std::ranges::upper_bound(positions, at) - positions.begin()) - 1);
         }
@@ -61,8 +66,7 @@ void AnswerView::showAnswers(const DecodeResult& decodeResult, const std::vector
         cursor.setBlockFormat(lowered);
         cursor.insertText(styles[i].symbol() + ' ', charFormat(styles[i].color(), font().pointSizeF()));
         cursor.insertText(styles[i].name, charFormat(theme().text, font().pointSizeF()));
-        writeAnswer(table->cellAt(static_cast<int>(i), 1).firstCursorPosition(), decodeResult,
-                    i < decodeResult.variants.size() ? decodeResult.variants[i] : decodeResult.twin);
+        writeAnswer(table->cellAt(static_cast<int>(i), 1).firstCursorPosition(), decodeResult, decodeResult.output(i));
     }
     whole.endEditBlock();
     moveCursor(QTextCursor::Start);
@@ -75,25 +79,27 @@ void AnswerView::writeAnswer(QTextCursor cursor, const DecodeResult& decodeResul
     marked.setBackground(theme().dangerTint);
     marked.setFontWeight(QFont::Bold);
     marked.setFontUnderline(true);
-    if (!decodeResult.isTranslation) cursor.insertText(qs(utf8(decodeResult.prompt)), charFormat(theme().accent, size));
+    if (!decodeResult.isTranslation)
+        cursor.insertText(inOneBlock(decodeResult.prompt), charFormat(theme().accent, size));
 
-    CharacterPositions positions;
-    const std::u32string written = decodeResult.textOf(answer);
-    for (size_t index = 0; index < answer.decoded.text.size(); ++index) {
-        const char32_t character = answer.decoded.text[index];
-        const bool differs = answer.firstMismatch && answer.firstMismatch->position == index;
+    StepPositions positions;
+    for (size_t step = 0; step < answer.steps.size(); ++step) {
+        const std::u32string written = answer.textOfStep(step);
         positions.push_back(cursor.position());
-        if (differs) cursor.insertText(qs(visibleForm(character)), marked);
-        if (index < written.size() && (!differs || character == U'\n'))
-            cursor.insertText(character == U'\n' ? QChar(QChar::LineSeparator) : qs(utf8({&character, 1})), plain);
+        if (answer.firstMismatch && answer.firstMismatch->position == step) {
+            cursor.insertText(qs(answer.firstMismatch->variantChoice.label), marked);
+            if (written.ends_with(U'\n')) cursor.insertText(inOneBlock(U"\n"), plain);
+        } else {
+            cursor.insertText(inOneBlock(written), plain);
+        }
     }
     positions.push_back(cursor.position());
     positions_.push_back(std::move(positions));
 
     QStringList notes;
     if (answer.firstMismatch) notes << qs(describe(*answer.firstMismatch));
-    if (answer.decoded.hitNonFinite) notes << tr("It stops here, since its next scores are not finite.");
-    if (&answer != &decodeResult.twin && answer.decoded.text == decodeResult.twin.decoded.text)
+    if (answer.hitNonFinite) notes << tr("It stops here, since its next scores are not finite.");
+    if (decodeResult.isComplete && &answer != &decodeResult.twin && answer.ids() == decodeResult.twin.ids())
         notes << tr("The same as the twin.");
     if (notes.isEmpty()) return;
     cursor.insertBlock({}, note);
@@ -108,7 +114,7 @@ void AnswerView::setStep(int step) {
         cursor.setPosition(end, QTextCursor::KeepAnchor);
         return selections.emplace_back(ExtraSelection{cursor, {}}).format;
     };
-    for (const CharacterPositions& positions : positions_) {
+    for (const StepPositions& positions : positions_) {
         if (step + 1 >= std::ssize(positions)) continue;
         select(positions[step], positions[step + 1]).setBackground(blend(theme().card, theme().accent, 0.2));
         select(positions[step + 1], positions.back()).setForeground(blend(theme().card, theme().text, 0.45));

@@ -2,7 +2,7 @@
 
 #include <QTextEdit>
 
-#include "engine/generation/decode_comparison.h"
+#include "engine/generation/decode_result.h"
 #include "widgets/train/series_style.h"
 
 namespace mantissa {
@@ -24,12 +24,12 @@ Q_SIGNALS:
     void stepChosen(int step);
 
 private:
-    /// The position in the document at which each character of an answer starts, and then the position of its end.
-    using CharacterPositions = std::vector<int>;
+    /// The position in the document at which each step of an answer starts, and then the position of its end.
+    using StepPositions = std::vector<int>;
 
     void writeAnswer(QTextCursor cursor, const DecodeResult& decodeResult, const VariantOutput& answer);
 
-    std::vector<CharacterPositions> positions_;
+    std::vector<StepPositions> positions_;
 };
 
 }  // namespace mantissa

@@ -3,6 +3,7 @@
 #include <QEvent>
 #include <algorithm>
 
+#include "engine/generation/decode_comparison.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/page_layout.h"
 #include "widgets/common/qt_strings.h"
@@ -12,7 +13,8 @@ namespace {
 
 constexpr int kPlaybackFrames = 20, kFrameMilliseconds = 40;
 
-/// Returns the step at which playback stops: the earliest mismatch with the twin, or else the last character.
+/// Returns the step at which playback stops: the earliest mismatch with the twin, or else the last that writes
+/// anything.
 int playbackEndStep(const DecodeResult& decodeResult, int last) {
     size_t step = decodeResult.isTranslation && last > 0 ? last - 1 : last;
     size_t firstMismatch = ~size_t{0};
@@ -41,10 +43,8 @@ DecodePage::DecodePage(const VariantPalette& palette) : palette_(palette) {
     prompt_->setProperty("role", "prompt");
     prompt_->setMaxLength(kMaxContinuationLength);
     length_->setObjectName("continuation");
-    length_->setAccessibleName(tr("How many characters to write"));
     length_->setRange(1, kMaxContinuationLength);
-    length_->setValue(kDefaultContinuationLength);
-    length_->setSuffix(tr(" characters"));
+    setUnit(TextUnit::Character);
     auto* entry = new QHBoxLayout;
     entry->addWidget(prompt_, 1);
     entry->addWidget(length_);
@@ -55,12 +55,10 @@ DecodePage::DecodePage(const VariantPalette& palette) : palette_(palette) {
     });
     connect(length_, &QSpinBox::valueChanged, this, &DecodePage::textChanged);
 
-    auto* choices = new Card(tr("The likeliest characters"));
     candidates_->setObjectName("candidates");
-    candidates_->setAccessibleName(tr("The likeliest characters at the chosen step"));
-    choices->body()->addWidget(candidates_, 1);
+    candidatesCard_->body()->addWidget(candidates_, 1);
     auto* below = new QHBoxLayout;
-    below->addWidget(choices, 2);
+    below->addWidget(candidatesCard_, 2);
     below->addWidget(errors_, 3);
     connectPlot();
 
@@ -69,9 +67,21 @@ DecodePage::DecodePage(const VariantPalette& palette) : palette_(palette) {
     layout->addWidget(problem_);
     layout->addWidget(makeAnswerCard(), 1);
     layout->addLayout(below, 1);
-    for (QWidget* card : {choices, static_cast<Card*>(errors_)})
+    for (QWidget* card : {candidatesCard_, static_cast<Card*>(errors_)})
         card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
     setFocusProxy(prompt_);
+}
+
+void DecodePage::setUnit(TextUnit unit) {
+    unit_ = unit;
+    const bool isToken = unit == TextUnit::Token;
+    const QSignalBlocker blocker(length_);
+    length_->setValue(static_cast<int>(defaultContinuationLength(unit)));
+    length_->setSuffix(isToken ? tr(" tokens") : tr(" characters"));
+    length_->setAccessibleName(isToken ? tr("The most tokens to write") : tr("How many characters to write"));
+    candidatesCard_->heading()->setText(isToken ? tr("The likeliest tokens") : tr("The likeliest characters"));
+    candidates_->setAccessibleName(isToken ? tr("The likeliest tokens at the chosen step")
+                                           : tr("The likeliest characters at the chosen step"));
 }
 
 QWidget* DecodePage::makeAnswerCard() {
@@ -124,6 +134,7 @@ void DecodePage::connectPlot() {
 
 bool DecodePage::event(QEvent* event) {
     if (event->type() == QEvent::Show) Q_EMIT textChanged();
+    if (event->type() == QEvent::Hide && !event->spontaneous()) Q_EMIT hidden();
     if (event->type() == QEvent::PaletteChange || event->type() == QEvent::StyleChange)
         QTimer::singleShot(0, this, &DecodePage::writeAnswers);
     return QWidget::event(event);
@@ -138,11 +149,12 @@ void DecodePage::resetForNewProject() {
     prompt_->setText({});
 }
 
-void DecodePage::showModel(bool translates, const QString& origin, const QStringList& keepable) {
+void DecodePage::showModel(bool translates, TextUnit unit, const QString& origin, const QStringList& keepable) {
+    if (unit != unit_) setUnit(unit);
     weightsOrigin_->setText(origin);
     prompt_->setPlaceholderText(translates ? tr("Type a sentence to translate") : tr("Type the beginning of a text"));
     prompt_->setAccessibleName(prompt_->placeholderText());
-    length_->setHidden(translates);
+    length_->setHidden(translates && unit == TextUnit::Character);
     keep_->setHidden(keepable.isEmpty());
     if (keep_->menu()->isVisible()) return;
     for (QAction* old : keep_->menu()->actions()) {  // Deletion waits, as an action may be emitting its signal.
@@ -172,25 +184,30 @@ void DecodePage::showProblem(const QString& problem) {
 }
 
 void DecodePage::showResult(DecodeResult decodeResult) {
-    const bool isNewText = !result_ || result_->prompt != decodeResult.prompt;
-    showBusy(false);
+    // Tokens have appeared one by one already, so only characters are played back.
+    const bool playsBack =
+        decodeResult.unit == TextUnit::Character && (!result_ || result_->prompt != decodeResult.prompt);
+    // The slider follows new tokens, unless the user has moved it back to look at one.
+    const bool keepsStep =
+        result_ && !result_->isComplete && result_->prompt == decodeResult.prompt && step_->value() < step_->maximum();
+    showBusy(!decodeResult.isComplete);
     problem_->setMessage({});
     method_->setText(qs(decodeResult.notice) + ' ' +
                      (decodeResult.reusedStates ? tr("Each character is one step on from the states before it.")
-                                                : tr("Each character is a pass over what came before it.")));
-    std::vector<std::string> names;
-    size_t steps = decodeResult.twin.decoded.text.size();
-    for (const VariantOutput& answer : decodeResult.variants) {
-        names.push_back(answer.name);
-        steps = std::max(steps, answer.decoded.text.size());
-    }
+                      : decodeResult.unit == TextUnit::Token
+                          ? tr("Each token is a pass over what came before it.")
+                          : tr("Each character is a pass over what came before it.")));
+    std::vector<std::string> names(decodeResult.variants.size());
+    std::ranges::transform(decodeResult.variants, names.begin(), &VariantOutput::name);
+    const size_t steps = decodeResult.candidates.size();
     styles_ = palette_.stylesFor(names);
     styles_.push_back(SeriesStyle::twin());
     result_ = std::move(decodeResult);
     step_->setVisible(steps > 0);
     step_->setRange(0, std::max(0, static_cast<int>(steps) - 1));
-    step_->setValue(isNewText ? 0 : playbackEndStep(*result_, step_->maximum()));
-    if (isNewText) playbackTimer_.start();
+    const int endStep = result_->isComplete ? playbackEndStep(*result_, step_->maximum()) : step_->maximum();
+    if (!keepsStep) step_->setValue(playsBack ? 0 : endStep);
+    if (playsBack) playbackTimer_.start();
     writeAnswers();
     plotErrors();
 }
@@ -203,7 +220,9 @@ void DecodePage::writeAnswers() {
 
 void DecodePage::showStep() {
     if (!result_) return;
-    stepLabel_->setText(tr("Character %1 of %2").arg(step_->value() + 1).arg(step_->maximum() + 1));
+    stepLabel_->setText((result_->unit == TextUnit::Token ? tr("Token %1 of %2") : tr("Character %1 of %2"))
+                            .arg(step_->value() + 1)
+                            .arg(step_->maximum() + 1));
     answers_->setStep(step_->value());
     candidates_->showStep(*result_, styles_, step_->value());
 }
@@ -219,9 +238,9 @@ void DecodePage::plotErrors() {
         layer_->setCurrentIndex(static_cast<int>(layers.contains(chosen) ? layers.indexOf(chosen) : layers.size() - 1));
     }
     layer_->setHidden(layers.isEmpty());
-    errors_->setNote(!result_           ? tr("It appears with the answers.")
-                     : layers.isEmpty() ? tr("The model has no recurrent or attention layer.")
-                                        : "");
+    errors_->setNote(!result_ || !result_->isComplete ? tr("It appears with the answers.")
+                     : layers.isEmpty()               ? tr("The model has no recurrent or attention layer.")
+                                                      : "");
     errors_->setSeries({styles_.begin(), styles_.begin() + std::ssize(variants)});
     plottedSteps_ = 0;
     for (size_t series = 0; !layers.isEmpty() && series < variants.size(); ++series) {

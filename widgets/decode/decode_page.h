@@ -10,7 +10,7 @@
 
 #include "widgets/common/message_bars.h"
 #include "widgets/decode/answer_view.h"
-#include "widgets/decode/next_character_chart.h"
+#include "widgets/decode/candidate_chart.h"
 #include "widgets/train/step_plot.h"
 
 namespace mantissa {
@@ -30,7 +30,8 @@ public:
     void resetForNewProject();
 
     /// `keepable` names the variants whose weights can be kept in the project.
-    void showModel(bool translates, const QString& origin, const QStringList& keepable);
+    void showModel(bool translates, TextUnit unit, const QString& origin, const QStringList& keepable);
+    /// A result that is not complete is shown as far as it goes.
     void showResult(DecodeResult decodeResult);
     void showNothing(const QString& reason);
     void showProblem(const QString& problem);
@@ -39,6 +40,8 @@ public:
 Q_SIGNALS:
     /// Emitted when the prompt or the length changes, and when the page comes into view.
     void textChanged();
+    /// Another page has taken its place.
+    void hidden();
     /// The user wants this variant's trained weights to become the project's.
     void keepRequested(size_t variant);
 
@@ -47,6 +50,7 @@ protected:
 
 private:
     QWidget* makeAnswerCard();
+    void setUnit(TextUnit unit);
     void connectPlot();
     void writeAnswers();
     void plotErrors();
@@ -56,6 +60,7 @@ private:
     const VariantPalette& palette_;
     std::optional<DecodeResult> result_;
     std::vector<SeriesStyle> styles_;
+    TextUnit unit_ = TextUnit::Character;
     bool userHasTyped_ = false;
     int64_t plottedSteps_ = 0;
     QTimer playbackTimer_;
@@ -69,7 +74,8 @@ private:
            *stepLabel_ = makeLabel({}, "faint");
     AnswerView* answers_ = new AnswerView;
     QSlider* step_ = new QSlider(Qt::Horizontal);
-    NextCharacterChart* candidates_ = new NextCharacterChart;
+    Card* candidatesCard_ = new Card(tr("The likeliest characters"));
+    CandidateChart* candidates_ = new CandidateChart;
     QComboBox* layer_ = new QComboBox;
     StepPlot* errors_ =
         new StepPlot(tr("The state's error against float32"), tr("Relative error"), StepPlot::Kind::Magnitude);

@@ -38,7 +38,9 @@ struct PredictOptions {
         parser.flag("--training", &training, "Run random layers and batch normalisation as in training").needs("--out");
         parser.repeated("--text", "TEXT", &texts, "Translate this, or go on from it, under each variant and in float32")
             .excludes("--out");
-        parser.integer("--length", &length, 1, kMaxContinuationLength, "How many characters to go on for. Default: 200")
+        parser
+            .integer("--length", &length, 1, kMaxContinuationLength,
+                     "How many characters or tokens to write. Default: 200 characters, or 32 tokens")
             .needs("--text");
     }
 };
@@ -48,7 +50,8 @@ int predictText(const PredictOptions& options) {
     // Decoding is quick, and its purpose is to compare variants.
     Project project = options.model.loadProject({.setData = setDataToPredict, .allVariantsByDefault = true});
     project.optimizerState.reset();  // Decoding does not use it, so print no notice about it.
-    if (options.texts.empty() && (project.data.empty() || textTaskOf(project.data) != DataTask::Translation))
+    const bool hasPairs = !project.data.empty() && textTaskOf(project.data) == DataTask::Translation;
+    if (options.texts.empty() && (!hasPairs || project.tokenizer))
         refuse("give --data and --out, or for a text model --text. See `mantissa predict --help`.");
     const DecodeRequest request = within(options.model.path, [&] { return makeDecodeRequest(project); });
     printNotices(project);
@@ -58,9 +61,9 @@ int predictText(const PredictOptions& options) {
     if (options.model.data.path)
         std::tie(scored.validationSplit, scored.pairs) = std::pair(0, 0);  // Score all of --data, as a test set.
     if (options.texts.empty()) printExactMatchScores(request, scored, *backend, options.json);
+    const int64_t length = options.length.value_or(defaultContinuationLength(request.unit()));
     for (const std::string& prompt : options.texts)
-        printDecoding(decodeAndCompare(request, prompt, options.length.value_or(kDefaultContinuationLength), *backend),
-                      options.json);
+        printDecoding(decodeAndCompare(request, prompt, length, *backend), options.json);
     return 0;
 }
 

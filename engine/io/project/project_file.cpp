@@ -5,6 +5,7 @@
 #include "engine/io/bundled_files.h"
 #include "engine/io/project/data_json.h"
 #include "engine/io/project/project_json.h"
+#include "engine/io/project/tokenizer_file.h"
 #include "engine/io/zip_archive.h"
 #include "engine/model/lowering.h"
 #include "engine/model/scaling_state.h"
@@ -89,6 +90,28 @@ Path weightsPathOf(const Path& path) {
     return Path(path).replace_extension(".weights.npz");
 }
 
+/// Stages a copy of the tokenizer as NAME.tokenizer.json beside the project at `path`, and points `tokenizer` to it.
+/// If the tokenizer is lost, or that name is another file's, it does neither: the weights are still worth saving.
+std::unique_ptr<OutputFile::StagedFile> stageTokenizer(TokenizerSpec& tokenizer, const Path& path) {
+    const Path copy = Path(path).replace_extension(".tokenizer.json");
+    std::string bytes;
+    if (whyRefused([&] { bytes = readTokenizerFile(tokenizer); })) return nullptr;
+    std::unique_ptr<OutputFile::StagedFile> staged;
+    bool isThere = false;
+    whyRefused([&] { isThere = readTokenizerFile({copy}) == bytes; });
+    if (!isThere) {
+        std::optional<OutputFile> file;
+        if (whyRefused([&] { file.emplace(copy, FileKind::Tokenizer); }) || !file) return nullptr;
+        const std::optional<Project> earlier = tryReadProject(path);
+        if (file->exists() && !(earlier && earlier->tokenizer && isSameFile(earlier->tokenizer->path, copy)))
+            return nullptr;
+        staged = std::make_unique<OutputFile::StagedFile>(*file);
+        staged->fill([&](const Path& temporary) { saveFile(temporary, bytes); });
+    }
+    tokenizer.path = copy;
+    return staged;
+}
+
 }  // namespace
 
 Project openModel(const Path& path) {
@@ -141,7 +164,12 @@ void saveProject(const Project& project, const Path& path) {
     const bool isOwn = !project.openedFrom.empty() && isSameFile(project.openedFrom.front(), path);
     const OutputFile file(path, FileKind::Project, isOwn ? data : project.inputFiles());
     const Path folder = std::filesystem::absolute(path).parent_path();
-    if (project.weights->empty()) return file.write(projectJson(saved, folder));
+    const auto tokenizer = saved.tokenizer ? stageTokenizer(*saved.tokenizer, path) : nullptr;
+    if (project.weights->empty()) {
+        file.write(projectJson(saved, folder));
+        if (tokenizer) tokenizer->commit();
+        return;
+    }
 
     std::vector<NamedArray> arrays = optimizerArrays(project);
     for (const auto& [name, array] : *project.weights) arrays.push_back({name, array});
@@ -162,6 +190,7 @@ void saveProject(const Project& project, const Path& path) {
         earlier.empty() ? void(std::filesystem::remove(path, ignored)) : file.write(earlier);
         throw;
     }
+    if (tokenizer) tokenizer->commit();
 }
 
 Project readProjectFile(const Path& path) {

@@ -15,8 +15,8 @@ Project openModel(const Path& path);
 /// with, if the file records it.
 DataSpec loadWeights(Project& project);
 
-/// Saves the project and its weights, with any optimizer state, so that both files are replaced or neither is. It may
-/// replace the project that it was opened from, but none of its other inputs.
+/// Saves the project and its weights, with any optimizer state, so that both files are replaced or neither is. Any
+/// tokenizer is copied beside them. It may replace the project that it was opened from, but none of its other inputs.
 void saveProject(const Project& project, const Path& path);
 
 // The reader and the writers of the native formats, for the table of formats. See ModelReader and ModelWriter.

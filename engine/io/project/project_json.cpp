@@ -4,6 +4,7 @@
 
 #include "engine/io/project/data_json.h"
 #include "engine/io/project/graph_json.h"
+#include "engine/io/project/tokenizer_file.h"
 #include "engine/project/loss_scale_config.h"
 #include "engine/project/saved_optimizer_state.h"
 
@@ -145,7 +146,7 @@ Project readProject(const Value& document, const Path& folder) {
     if (const int64_t version = root[kVersionKey].integer(1, kMaxCount); version > kProjectVersion) {
         refuse("it was saved by a newer Mantissa, in format {}. This one reads up to {}.", version, kProjectVersion);
     }
-    root.allowOnly({kVersionKey, "title", "description", "model", "data", "training", "variants"});
+    root.allowOnly({kVersionKey, "title", "description", "model", "data", "tokenizer", "training", "variants"});
     root["model"].allowOnly({"name", "layers", "outputs", "weights", "weights_digest", "offsets"});
     Project project;
     if (root["title"]) project.title = root["title"].string();
@@ -154,6 +155,7 @@ Project readProject(const Value& document, const Path& folder) {
     project.weightsPath = readPath(root["model"]["weights"], folder);
     project.offsets = readOffsets(root["model"]["offsets"]);
     project.data = readData(root["data"], folder);
+    if (root["tokenizer"]) project.tokenizer = readTokenizerSpec(root["tokenizer"], folder);
     project.training = readTrainingConfig(root["training"]);
     project.variants = readVariants(root["variants"], project.graph);
     return project;
@@ -168,13 +170,15 @@ Value writeProject(const Project& project, const Path& folder, const std::string
     if (!offsets.empty()) model["offsets"] = offsets;
     Value::List variants;
     for (const Variant& variant : project.variants) variants.emplace_back(writeVariant(variant));
-    return Config{{kVersionKey, kProjectVersion},
-                  {"title", project.title},
-                  {"description", project.description},
-                  {"model", model},
-                  {"data", writeData(project.data, folder)},
-                  {"training", writeTrainingConfig(project.training)},
-                  {"variants", variants}};
+    Config written{{kVersionKey, kProjectVersion},
+                   {"title", project.title},
+                   {"description", project.description},
+                   {"model", model},
+                   {"data", writeData(project.data, folder)},
+                   {"training", writeTrainingConfig(project.training)},
+                   {"variants", variants}};
+    if (project.tokenizer) written["tokenizer"] = writeTokenizerSpec(*project.tokenizer, folder);
+    return written;
 }
 
 /// Returns a copy of `at` in which the value at the dotted `path` is `setting`.

@@ -260,8 +260,7 @@ private Q_SLOTS:
         const DecodeResult result =
             decodeAndCompare({model, {{"narrow", {kMixedBfloat16}, weights}, {"wide", {}, weights}}, weights}, "abc", 0,
                              arena().backend());
-        QVERIFY(result.variants[0].decoded.text == std::u32string(12, U'e') &&
-                result.twin.decoded.text == std::u32string(12, U'f'));
+        QVERIFY(result.variants[0].text == std::u32string(12, U'e') && result.twin.text == std::u32string(12, U'f'));
         QCOMPARE(describe(result.variants[0].firstMismatch.value_or(FirstMismatch{})),
                  std::string(
                      "At character 1 it gives 'e' 0.2605 and 'f' 0.2605; the twin gives 'e' 0.2604 and 'f' 0.2607."));

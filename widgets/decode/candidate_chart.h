@@ -2,13 +2,14 @@
 
 #include <QWidget>
 
-#include "engine/generation/decode_comparison.h"
+#include "engine/generation/decode_result.h"
 #include "widgets/train/series_style.h"
 
 namespace mantissa {
 
-/// A bar chart of the most probable characters at one decoding step, with a bar for each variant and the twin.
-class NextCharacterChart : public QWidget {
+/// A bar chart of the most probable characters or tokens at one decoding step, with a bar for each variant and the
+/// twin.
+class CandidateChart : public QWidget {
     Q_OBJECT
 
 public:
@@ -25,7 +26,7 @@ private:
         double probability;
     };
     struct Candidate {
-        QString character;
+        QString label;
         std::vector<Bar> bars;
     };
 
