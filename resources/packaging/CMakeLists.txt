@@ -3,6 +3,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 set_target_properties(mantissa PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS mantissa RUNTIME DESTINATION bin)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/projects ../lessons DESTINATION share/mantissa)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/mantissa DESTINATION share/mantissa/python PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/mantissa)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md ${PROJECT_SOURCE_DIR}/LICENSE
     DESTINATION share/doc/mantissa)
