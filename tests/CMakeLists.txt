@@ -124,6 +124,9 @@ add_test(NAME keras_recorded COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURC
     --mantissa $<TARGET_FILE:mantissa>)
 add_test(NAME frameworks_recorded COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/frameworks/differential.py
     --recorded ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/frameworks --mantissa $<TARGET_FILE:mantissa>)
+# The tests that need PyTorch or Keras are skipped here. scripts/check-frameworks runs them.
+add_test(NAME python COMMAND ${MANTISSA_PYTHON} -B -m pytest --quiet WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(python PROPERTIES ENVIRONMENT MANTISSA=$<TARGET_FILE:mantissa>)
 add_test(NAME manual COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_manual.py
     ${PROJECT_BINARY_DIR})
 
@@ -133,10 +136,11 @@ get_directory_property(slow_tests TESTS)
 list(FILTER slow_tests INCLUDE REGEX "^(oracle|kernels|rounding|whole_models)\\.|^conformance\\.")
 list(FILTER slow_tests EXCLUDE REGEX "\\.quick$|^rounding\\.AVX2$")
 set_tests_properties(${slow_tests}
-    advisor checkpoint explain gpu replicas rounding text keras_recorded manual
+    advisor checkpoint explain gpu replicas rounding text keras_recorded manual python
     command_line examples lessons outputs pytorch
     window data_window diagnostics_window editor_window lesson_window preview_window public_data_window random_edits
     runs_window sequence_window compare_window large_model_window predict_window train_window
+    language_model_window
     keras_mutation pytorch_mutation mutation
     PROPERTIES LABELS slow)
 add_custom_target(quick_tier)

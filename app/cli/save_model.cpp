@@ -4,6 +4,7 @@
 
 #include "app/cli/notices.h"
 #include "app/jobs/trained_model.h"
+#include "engine/training/runner.h"
 
 namespace mantissa::cli {
 
@@ -31,6 +32,14 @@ bool saveStoredModel(Store& store, int64_t run, const Path& path) {
     const ModelSaver out(path, trained);
     printNotices(trained.notes);
     return saveTrainedModel(out, trained, loadEndOfRun(store, run));
+}
+
+Project withEveryWeight(Project project, const BackendChoice& choice) {
+    const std::unique_ptr<Backend> backend = makeBackend(choice);
+    Arena arena(*backend);
+    const Task task{.graph = project.graph, .seed = static_cast<uint64_t>(project.training.seed)};
+    project.weights = sharedWeights(Runner(task, project.variants.front().policies, *project.weights, arena).weights());
+    return project;
 }
 
 }  // namespace mantissa::cli

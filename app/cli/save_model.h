@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/jobs/backends.h"
 #include "app/jobs/model_saver.h"
 #include "engine/runs/store/store.h"
 
@@ -12,5 +13,8 @@ void saveModel(const ModelSaver& out, const Project& project, int64_t stepsPerEp
 bool saveTrainedModel(const ModelSaver& out, const Project& trained, const RunLog& run);
 /// Calls saveTrainedModel() with the model in a stored run's checkpoint.
 bool saveStoredModel(Store& store, int64_t run, const Path& path);
+
+/// Draws the weights that the project lacks from its seed, and rounds all to its first variant's formats.
+Project withEveryWeight(Project project, const BackendChoice& choice);
 
 }  // namespace mantissa::cli

@@ -72,6 +72,7 @@ void TrainReporter::report(const Record& record) {
         if (json_ && isNotice) std::cerr << "mantissa: " << event->message << '\n';
     } else if (json_) {
         JsonFields fields = stepFields(*step);
+        fields.emplace_back("planned_steps", run.info.plannedSteps);
         if (runs_.size() > 1) fields.emplace(fields.begin(), "run", run.info.id);
         std::cout << jsonLine(fields) << '\n' << std::flush;
     } else if (showsBar_) {

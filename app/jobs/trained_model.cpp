@@ -54,6 +54,7 @@ Project withTrainingState(Project project, TrainingState state) {
 }
 
 Project loadTrainedProject(Store& store, int64_t run) {
+    store.summary(run).info.requireModel();
     const StoredCheckpoint stored = store.checkpoints().load(run);
     if (stored.metadata.empty()) refuse("run {} has no backup, so its weights are not in the store.", run);
     const std::string json = store.readProjectJson(run), launch = store.readLaunchJson(run);

@@ -19,6 +19,7 @@ struct SavedRun {
 };
 
 SavedRun readSavedRun(Store& store, int64_t id) {
+    store.summary(id).info.requireModel();
     return {store.readProjectJson(id), store.readLaunchJson(id), store.checkpoints().load(id)};
 }
 
@@ -141,6 +142,7 @@ TrainingRequest requestToResume(const Path& store, const std::string& run, const
     if (mpi == nullptr || mpi->isFirst()) {
         Store opened(store, Store::Access::Existing);
         const RunLog named = opened.summary(opened.find(run));
+        named.info.requireModel();
         requireResumable(named);
         resumed.runLock = std::make_shared<RunLock>(store);
         resumed.machine = opened.readMachineJson(named.info.id);

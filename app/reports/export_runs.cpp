@@ -81,7 +81,7 @@ void exportRuns(const ExportSource& source, ExportFormat format, LogTable table,
         DataDigestCache dataDigests;
         for (ReportedRun& run : runs) {
             within(fmt::format("run {}", run.log().info.id), [&] {
-                if (format == Html) checkReproducibility(run, dataDigests);
+                if (format == Html && !run.log().info.isWatched()) checkReproducibility(run, dataDigests);
                 hideHomeFolders(run);
             });
         }

@@ -128,13 +128,10 @@ QString environmentHtml(const std::vector<ReportedRun>& runs) {
 }
 
 QString reproductionHtml(const std::vector<ReportedRun>& runs) {
-    QString html = element(
-        "p",
-        "With the same data, build and kind of machine, these give the same bits. Each project is part of this page. "
-        "Save it beside its data, unless it names that by a full path.",
-        "faint");
+    QString html;
     for (const ReportedRun& run : runs) {
         const RunLog& log = run.log();
+        if (log.info.isWatched()) continue;
         const std::string file = fmt::format("run-{}.mantissa", log.info.id);
         html += element("h3", fmt::format("{}, started {}", runLabel(run), log.info.started));
         if (run.launch && !run.launch->command.empty())
@@ -148,7 +145,13 @@ QString reproductionHtml(const std::vector<ReportedRun>& runs) {
         for (const std::string& caveat : launch.caveats)
             html += element("p", "That differs from this run " + caveat, "verdict unsafe");
     }
-    return html;
+    if (html.isEmpty()) return html;
+    return element("p",
+                   "With the same data, build and kind of machine, these give the same bits. Each project is part of "
+                   "this page. "
+                   "Save it beside its data, unless it names that by a full path.",
+                   "faint") +
+           html;
 }
 
 }  // namespace

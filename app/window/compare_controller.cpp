@@ -12,6 +12,7 @@ namespace {
 /// The first run's project, with the variants of all the runs of that model. It has no weights: profiling needs none.
 Project projectToProfile(const Path& path, const std::vector<int64_t>& ids) {
     Store store(path, Store::Access::Existing);
+    store.summary(ids.front()).info.requireModel();
     Project project = parseProject(store.readProjectJson(ids.front()), {});
     project.weightsPath.clear();
     for (const int64_t id : ids) {

@@ -6,6 +6,7 @@
 
 #include "app/window/main_window.h"
 #include "engine/io/project/project_file.h"
+#include "engine/runs/watched/job_log.h"
 #include "widgets/common/number_text.h"
 #include "widgets/theme.h"
 
@@ -24,13 +25,14 @@ void exitOnFatalMessage(QtMsgType type, const QMessageLogContext&, const QString
 
 }  // namespace
 
-int launchWindow(char* programName, const Path& file, const Path& store) {
-    const bool isStore = isStoreFile(file);
+int launchWindow(char* programName, const Path& file, const Path& store, const std::string& run) {
+    const bool isStore = isStoreFile(file), isLog = !file.empty() && isJobLog(file);
     // An invalid file is refused before the window opens.
     if (isStore) std::ignore = Store(file, Store::Access::Existing);
+    const int64_t shownRun = run.empty() ? 0 : Store(isStore ? file : store, Store::Access::Existing).find(run);
     const std::optional<Lesson> lesson = isLessonFile(file) ? std::optional(openLesson(file)) : std::nullopt;
     const std::optional<Project> project =
-        file.empty() || isStore || lesson ? std::nullopt : std::optional(openModel(file));
+        file.empty() || isStore || isLog || lesson ? std::nullopt : std::optional(openModel(file));
 
     int argc = 1;
     std::array<char*, 2> argv{programName, nullptr};
@@ -44,9 +46,10 @@ int launchWindow(char* programName, const Path& file, const Path& store) {
     const bool desktopIsDark = QApplication::palette().window().color().lightness() < 128;
     applyTheme(QSettings().value("dark", desktopIsDark).toBool());
 
-    MainWindow window(store);
+    MainWindow window(isStore && shownRun != 0 ? file : store);
     if (project) window.files().setProject(*project, file);
-    if (isStore) window.openStore(file);
+    if ((isStore && shownRun == 0) || isLog) window.openRuns(file);
+    if (shownRun != 0) window.showRun(shownRun);
     if (lesson) window.beginLesson(*lesson);
     window.showOnScreen();
     return QApplication::exec();

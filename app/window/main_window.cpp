@@ -123,8 +123,7 @@ void MainWindow::connectControllers() {
             &ProjectController::showRefusal);
     connect(&projectController_, &ProjectController::variantKept, this,
             [this](const std::string& name) { trainingController_.selectVariants({name}); });
-    connect(&projectController_, &ProjectController::storeDropped, &storedRunsController_,
-            &StoredRunsController::openStore);
+    connect(&projectController_, &ProjectController::runsDropped, &storedRunsController_, &StoredRunsController::open);
     linkLayersAcrossPages(pages_, finder_, editor_);
 }
 

@@ -41,7 +41,9 @@ public:
     Document& document() { return document_; }
     EditorState& editor() { return editor_; }
     ProjectFiles& files() { return files_; }
-    void openStore(const Path& path) { storedRunsController_.openStore(path); }
+    /// Opens a store, or a watched job's log.
+    void openRuns(const Path& path) { storedRunsController_.open(path); }
+    void showRun(int64_t id) { store_.load({id}); }
     void beginLesson(const Lesson& lesson) { lessonController_.begin(lesson); }
     std::vector<Path> filesInUse() const override;
     RunState runState() const { return trainingController_.state(); }

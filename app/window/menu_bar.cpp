@@ -3,6 +3,7 @@
 #include <QSettings>
 
 #include "app/window/about_dialog.h"
+#include "app/window/hub_command.h"
 #include "app/window/lessons/lesson_controller.h"
 #include "app/window/manual_dialog.h"
 #include "app/window/pages.h"
@@ -33,13 +34,14 @@ void MenuBar::addFileMenu(ProjectController& project, ProjectFiles& files, Store
     auto* sources = new SourceMenu(tr("New from &Data"), window());
     menu->addMenu(sources);
     connect(sources, &SourceMenu::chosen, &project, &ProjectController::newProject);
+    new HubCommand(menu, files, window());
     addCommand(menu, tr("&Open…"), QKeySequence::Open, [&files] { files.browse(); });
     addCommand(menu, tr("&Save"), QKeySequence::Save, [&files] { files.save(); });
     addCommand(menu, tr("Save &As…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [&files] { files.saveAs(); });
     menu->addSeparator();
     addModelCommands(menu);
     menu->addSeparator();
-    addCommand(menu, tr("Open a S&tore of Runs…"), {}, [&runs] { runs.browseForStore(); });
+    addCommand(menu, tr("Open a S&tore or a Job's Log…"), {}, [&runs] { runs.browseForStore(); });
     QAction* exportRuns =
         addCommand(menu, tr("&Export the Shown Runs…"), Qt::CTRL | Qt::Key_E, [&runs] { runs.exportShownRuns(); });
     connect(menu, &QMenu::aboutToShow, &runs,

@@ -12,6 +12,7 @@
 #include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/runs/explain_run.h"
+#include "engine/runs/watched/job_log.h"
 
 namespace mantissa {
 
@@ -59,7 +60,7 @@ void ProjectController::newProject(const DataSpec& source) {
 void ProjectController::openDropped(const std::vector<Path>& paths) {
     if (paths.empty()) return;
     const Path& path = paths.front();
-    if (isStoreFile(path)) return Q_EMIT storeDropped(path);
+    if (isStoreFile(path) || isJobLog(path)) return Q_EMIT runsDropped(path);
     if (isImageFile(path)) {
         pages_.show(pages_.data);
         return pages_.data->showImageFiles(paths);

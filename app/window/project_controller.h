@@ -37,7 +37,7 @@ public:
     bool keepVariant(Variant variant);
 
 Q_SIGNALS:
-    void storeDropped(const mantissa::Path& path);
+    void runsDropped(const mantissa::Path& path);
     void variantKept(const std::string& name);
 
 private:

@@ -1,5 +1,6 @@
 #include "app/window/stored_runs.h"
 
+#include "app/jobs/follow_job_log.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
@@ -30,10 +31,28 @@ bool isStoreFile(const Path& path) {
     return hasExtensionOf(FileKind::Store, path);
 }
 
+StoredRuns::StoredRuns(Path store, DiskWorker& disk) : path_(std::move(store)), disk_(disk) {
+    connect(&logJob_, &BackgroundJob::failed, this, &StoredRuns::logFailed);
+}
+
+void StoredRuns::followLog(const Path& log) {
+    logJob_.start([this, log, path = path_](const Cancelled& cancelled) {
+        int64_t latest = 0, shown = 0;
+        const auto showLatest = [&] {
+            if (std::exchange(shown, latest) != latest) logJob_.post(cancelled, [this, id = latest] { load({id}); });
+            return !cancelled();
+        };
+        followJobLog({.log = log, .store = path, .mayGrow = showLatest, .onRun = [&](int64_t id) { latest = id; }});
+        showLatest();
+        return [this] { list(); };
+    });
+}
+
 void StoredRuns::open(const Path& store) {
     disk_.run([this, store] {
         return [this, store, runs = Store(store, Store::Access::Existing).list()] {
             pollJob_.cancel();
+            logJob_.cancel();
             path_ = store;
             Q_EMIT opened();
             emitListed(runs);
@@ -96,6 +115,7 @@ void StoredRuns::remove(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
 std::function<Project()> StoredRuns::projectLoader(int64_t id) const {
     return [path = path_, id] {
         Store store(path, Store::Access::Existing);
+        store.summary(id).info.requireModel();
         Project project = parseProject(store.readProjectJson(id), {});
         project.openedFrom = inputFilesOf(store, id);
         loadWeights(project);

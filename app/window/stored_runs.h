@@ -17,7 +17,7 @@ class StoredRuns : public QObject {
     Q_OBJECT
 
 public:
-    StoredRuns(Path store, DiskWorker& disk) : path_(std::move(store)), disk_(disk) {}
+    StoredRuns(Path store, DiskWorker& disk);
 
     const Path& path() const { return path_; }
 
@@ -27,6 +27,9 @@ public:
     /// Like list(), but shows no busy cursor, and emits listed() only if something has changed.
     void poll();
     void load(const std::vector<int64_t>& ids);
+    /// Adds a watched job's log to the store, loads its last run, and follows the file until the job ends or another is
+    /// opened.
+    void followLog(const Path& log);
     void setNameAndNote(const RunInfo& run);
     void remove(const std::vector<int64_t>& ids, bool onlyCheckpoints);
     /// Returns a function that reads the project that a run began with. Call that function off the GUI thread.
@@ -34,6 +37,7 @@ public:
 
 Q_SIGNALS:
     void opened();
+    void logFailed(const std::string& message);
     void listed(const std::vector<mantissa::RunLog>& runs);
     void loaded(const mantissa::LoadedRuns& runs);
     void removed(const std::vector<int64_t>& ids, bool onlyCheckpoints);
@@ -44,7 +48,7 @@ private:
     Path path_;
     std::string lastSignature_;
     DiskWorker& disk_;
-    BackgroundJob pollJob_;
+    BackgroundJob pollJob_, logJob_;
 };
 
 }  // namespace mantissa

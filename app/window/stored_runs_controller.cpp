@@ -10,6 +10,7 @@
 #include "app/window/project_files.h"
 #include "app/window/qt_paths.h"
 #include "app/window/training_controller.h"
+#include "engine/runs/watched/job_log.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/save_dialog.h"
 #include "widgets/start/run_dialogs.h"
@@ -54,6 +55,8 @@ void StoredRunsController::connectStore() {
     connect(&store_, &StoredRuns::listed, &pages_.compare->picker(), &RunPicker::setRuns);
     connect(&store_, &StoredRuns::loaded, &training_, &TrainingController::showStoredRuns);
     connect(&store_, &StoredRuns::opened, this, &StoredRunsController::onStoreOpened);
+    connect(&store_, &StoredRuns::logFailed, this,
+            [this](const std::string& error) { Q_EMIT failed(asSentence(error)); });
     connect(&store_, &StoredRuns::removed, this, [this](const std::vector<int64_t>& ids, bool onlyCheckpoints) {
         const std::vector<int64_t> shown = training_.shownRuns();
         const bool isShown = std::ranges::find_first_of(ids, shown) != ids.end();
@@ -110,12 +113,13 @@ void StoredRunsController::connectExports() {
 
 void StoredRunsController::browseForStore() {
     const QString name =
-        QFileDialog::getOpenFileName(window_, tr("Open a Store of Runs"), toString(store_.path().parent_path()),
-                                     tr("Stores (*.sqlite *.sqlite3 *.db);;All files (*)"));
-    if (!name.isEmpty()) openStore(toPath(name));
+        QFileDialog::getOpenFileName(window_, tr("Open a Store or a Job's Log"), toString(store_.path().parent_path()),
+                                     tr("Stores and logs (*.sqlite *.sqlite3 *.db *.jsonl);;All files (*)"));
+    if (!name.isEmpty()) open(toPath(name));
 }
 
-void StoredRunsController::openStore(const Path& path) {
+void StoredRunsController::open(const Path& path) {
+    if (isJobLog(path)) return store_.followLog(path);
     if (!training_.isIdle() || compare_.isSweeping())
         return Q_EMIT failed(tr("A run is still writing to this store. Stop it first."));
     store_.open(path);

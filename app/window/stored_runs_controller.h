@@ -23,8 +23,8 @@ public:
     StoredRunsController(StoredRuns& store, ProjectFiles& files, TrainingController& training,
                          CompareController& compare, Pages& pages, OfferBar& resumeOffer, QWidget* window);
 
-    /// Refused while a run or a sweep is writing to the current store.
-    void openStore(const Path& path);
+    /// Follows a watched job's log, or switches to another store unless a run or a sweep is writing to the current one.
+    void open(const Path& path);
     void browseForStore();
     /// The ticked runs while the Compare page is visible, and otherwise the Train page's runs.
     std::vector<int64_t> runsToExport() const;

@@ -94,8 +94,16 @@ constexpr auto kTexts = std::to_array<FindingText>({
     {FindingKind::PoisonedStatistics, "Elsewhere: moving statistics",
      "Under the framework ideal a skip changes nothing. Keras moves its statistics in the forward pass, and keeps "
      "the NaN for good: training looks healthy, and inference is ruined."},
+    {FindingKind::Float16Overflow, "In float16: an overflow",
+     "No loss scale would cure that. To train in float16, keep these layers in float32 or bfloat16."},
+    {FindingKind::Float16Flush, "In float16: values flush to zero",
+     "To train in float16, try these layers in float32 or bfloat16 first."},
+    {FindingKind::Float8Overflow, "In FP8: an overflow without scaling",
+     "FP8 recipes scale each tensor or block to fit, so this matters only for a plain cast."},
+    {FindingKind::Float8Flush, "In FP8: values flush to zero",
+     "A few large values set the tensor's scale. Scale by rows or blocks, or leave these layers in 16 bits."},
 });
-static_assert(kTexts.size() == static_cast<size_t>(FindingKind::PoisonedStatistics) + 1, "Each kind has a text.");
+static_assert(kTexts.size() == static_cast<size_t>(FindingKind::Float8Flush) + 1, "Each kind has a text.");
 
 const FindingText& textFor(FindingKind kind) {
     return *std::ranges::find(kTexts, kind, &FindingText::kind);

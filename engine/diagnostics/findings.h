@@ -42,9 +42,14 @@ enum class FindingKind {
     LossIntermediate,
     Epsilon,
     PoisonedStatistics,
+    // What a narrower format would make of a watched job's values.
+    Float16Overflow,
+    Float16Flush,
+    Float8Overflow,
+    Float8Flush,
 };
 
-inline constexpr Names<FindingKind, 30> kFindingKinds{"kind of finding",
+inline constexpr Names<FindingKind, 34> kFindingKinds{"kind of finding",
                                                       {{{FindingKind::ScaleProbing, "scale-probing"},
                                                         {FindingKind::ForwardOverflow, "forward-overflow"},
                                                         {FindingKind::BackwardOverflow, "backward-overflow"},
@@ -74,7 +79,11 @@ inline constexpr Names<FindingKind, 30> kFindingKinds{"kind of finding",
                                                         {FindingKind::AttentionScores, "attention-scores"},
                                                         {FindingKind::LossIntermediate, "loss-intermediate"},
                                                         {FindingKind::Epsilon, "epsilon"},
-                                                        {FindingKind::PoisonedStatistics, "poisoned-statistics"}}}};
+                                                        {FindingKind::PoisonedStatistics, "poisoned-statistics"},
+                                                        {FindingKind::Float16Overflow, "float16-overflow"},
+                                                        {FindingKind::Float16Flush, "float16-flush"},
+                                                        {FindingKind::Float8Overflow, "float8-overflow"},
+                                                        {FindingKind::Float8Flush, "float8-flush"}}}};
 
 constexpr bool explainsASkip(FindingKind kind) {
     return kind <= FindingKind::BadWeights;
@@ -88,6 +97,7 @@ constexpr bool explainsHarm(FindingKind kind) {
     return kind >= FindingKind::MergedInputs && kind <= FindingKind::RoundingError;
 }
 
+/// Whether the finding is about another framework or another format than the run's.
 constexpr bool isPortabilityProblem(FindingKind kind) {
     return kind >= FindingKind::AttentionScores;
 }
@@ -99,7 +109,8 @@ struct Finding {
     /// The value before rounding, a forecast's step, a factor, or else the fraction that the message gives.
     std::optional<double> value{};
     std::optional<Format> format{};
-    std::optional<int64_t> row{};  // The row's index in the data source.
+    std::optional<int64_t> row{};   // The row's index in the data source.
+    std::optional<int64_t> rank{};  // The process that met it, in a watched job that has several.
 
     /// Whether running its layer in float32 could have saved the step.
     bool wideningMayCure() const;

@@ -45,21 +45,22 @@ Cause poisoningOf(const std::vector<std::string>& layers, int64_t step, Framewor
 
 }  // namespace
 
-std::optional<Cause> RunMonitor::checkFallingScale(const StepResult& result, double next) {
-    if (!result.cause && (!state.stableScale || next > result.lossScale)) state.stableScale = next;
-    if (!result.cause || next >= result.lossScale) return std::nullopt;
+std::optional<EventRecord> RunMonitor::onLossScale(int64_t step, const std::optional<Cause>& cause, double scale,
+                                                   double next) {
+    if (!cause && (!state.stableScale || next > scale)) state.stableScale = next;
+    if (!cause || next >= scale) return std::nullopt;
     if (next >= 1 && next * kFallingScaleRatio > state.stableScale.value_or(0)) return std::nullopt;
-    return Cause{result.cause->layer,
-                 result.cause->pass,
-                 fmt::format("the loss scale has fallen {}to {} without rising",
-                             state.stableScale ? "from " + describeMagnitude(*state.stableScale) + " " : "",
-                             describeMagnitude(next)),
-                 {FindingKind::FallingScale, "", next}};
+    if (!isNew(FindingKind::FallingScale, "")) return std::nullopt;
+    return findingEvent(step, {cause->layer, cause->pass, "", {FindingKind::FallingScale, "", next}},
+                        fmt::format("By step {}, the loss scale has fallen {}to {} without rising.", step,
+                                    state.stableScale ? "from " + describeMagnitude(*state.stableScale) + " " : "",
+                                    describeMagnitude(next)));
 }
 
 std::vector<EventRecord> RunMonitor::onStep(int64_t step, const StepResult& result, const Trainer& trainer,
                                             const BatchSource& source) {
-    const std::optional<Cause> falling = checkFallingScale(result, trainer.scaler().scale());
+    const std::optional<EventRecord> falling =
+        onLossScale(step, result.cause, result.lossScale, trainer.scaler().scale());
     if (!result.cause) return {};
     const Cause& cause = *result.cause;
     std::vector events{EventRecord::about(
@@ -67,8 +68,7 @@ std::vector<EventRecord> RunMonitor::onStep(int64_t step, const StepResult& resu
         fmt::format("Step {} {}: {}", step, describe(result.outcome), withRow(cause, source, false)))};
     if (result.outcome != StepOutcome::Skipped) return events;
 
-    if (falling && isNew(FindingKind::FallingScale, ""))
-        events.push_back(findingEvent(step, *falling, fmt::format("By step {}, {}.", step, falling->message)));
+    if (falling) events.push_back(*falling);
     if (cause.poisoned.empty()) return events;
     const Cause poisoning = poisoningOf(cause.poisoned, step, trainer.runner().policies().framework);
     if (isNew(poisoning.finding.kind, "")) events.push_back(findingEvent(step, poisoning, poisoning.message));

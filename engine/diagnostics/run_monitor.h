@@ -26,6 +26,8 @@ public:
     /// Returns the events that a step gives rise to. If it was skipped, the first event is the skip.
     std::vector<EventRecord> onStep(int64_t step, const StepResult& result, const Trainer& trainer,
                                     const BatchSource& source);
+    /// Returns a warning the first time that the loss scale is seen to be falling. `cause` is that of a skip.
+    std::optional<EventRecord> onLossScale(int64_t step, const std::optional<Cause>& cause, double scale, double next);
     /// Returns the events for a probe's findings. The probed step must have been applied.
     std::vector<EventRecord> onProbe(int64_t step, const std::vector<Cause>& findings);
     /// Returns the first warning of an overflow, and of a vanishing, that is near and would fall within the run.
@@ -34,7 +36,6 @@ public:
 
 private:
     bool isNew(FindingKind kind, const std::string& layer) { return state.reported.emplace(kind, layer).second; }
-    std::optional<Cause> checkFallingScale(const StepResult& result, double next);
 };
 
 }  // namespace mantissa

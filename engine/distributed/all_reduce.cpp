@@ -68,7 +68,7 @@ void allReduceMean(ProcessGroup& workers, const std::vector<Array*>& arrays, con
 }
 
 std::string serializeCause(const Cause& cause) {
-    const auto& [kind, tensor, value, format, row] = cause.finding;
+    const auto& [kind, tensor, value, format, row, rank] = cause.finding;
     std::ostringstream encoded;
     const auto add = [&](const std::string& field) { encoded << std::quoted(field) << ' '; };
     for (const std::string& field : {cause.layer, kStepPasses.of(cause.pass), cause.message, kFindingKinds.of(kind),

@@ -98,7 +98,8 @@ std::vector<std::pair<std::string, std::string>> eventDetails(const EventRecord&
     if (!event.layer.empty()) details.emplace_back("Layer", event.layer);
     if (event.pass) details.emplace_back("Pass", kStepPasses.of(*event.pass));
     if (!event.finding) return details;
-    const auto& [kind, tensor, value, format, row] = *event.finding;
+    const auto& [kind, tensor, value, format, row, rank] = *event.finding;
+    if (rank) details.emplace_back("Rank", std::to_string(*rank));
     if (!tensor.empty()) details.emplace_back("Tensor", tensor);
     if (!explainsASkip(kind) && kind != FindingKind::SilentOverflow && kind != FindingKind::AttentionScores)
         return details;
@@ -114,12 +115,13 @@ JsonFields eventFields(const EventRecord& event) {
     JsonFields fields{
         {"step", event.step}, {"layer", event.layer}, {"pass", event.passName()}, {"cause", event.message}};
     if (!event.finding) return fields;
-    const auto& [kind, tensor, value, format, row] = *event.finding;
+    const auto& [kind, tensor, value, format, row, rank] = *event.finding;
     fields.emplace_back("kind", kFindingKinds.of(kind));
     if (!tensor.empty()) fields.emplace_back("tensor", tensor);
     if (value) fields.emplace_back("value", *value);
     if (format) fields.insert(fields.end(), {{"format", format->name()}, {"limit", format->largest()}});
     if (row) fields.emplace_back("row", *row);
+    if (rank) fields.emplace_back("rank", *rank);
     fields.emplace_back("advice", adviceOn(*event.finding));
     return fields;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/support/error.h"
 #include "engine/support/overloaded.h"
 
 namespace mantissa {
@@ -23,6 +24,14 @@ bool includesWidening(const std::vector<ChangeSummary>& changes) {
 }
 
 }  // namespace
+
+void RunInfo::requireModel() const {
+    if (isWatched())
+        refuse(
+            "run {} is a watched job, so the store has its log but not its model. To try policies on that, call "
+            "mantissa.advise() or mantissa.export() in Python.",
+            id);
+}
 
 std::string RunInfo::changeSuffix() const {
     return changes.empty() ? "" : includesWidening(changes) ? " (widened)" : " (changed)";

@@ -14,6 +14,9 @@ struct ChangeSummary {
     PolicySummary policy{};  // The policy after the change.
 };
 
+/// The fingerprint of a watched job's run is this and the job's id.
+inline constexpr std::string_view kWatchedJobPrefix = "watched:";
+
 /// What is known of a run when it starts, and what has been done to it since.
 struct RunInfo {
     int64_t id = 0;
@@ -26,7 +29,7 @@ struct RunInfo {
     Arithmetic arithmetic{};
     LossScaleMode scaling = LossScaleMode::Off;
     bool hasTwin = false;
-    int64_t plannedSteps = 0;
+    int64_t plannedSteps = 0;  // 0 for a watched job that did not say.
     int64_t stepsPerEpoch = 1;
     int64_t batchSize = 1;
     /// The bytes that training would need on hardware that has the run's formats, and the same for its twin.
@@ -39,6 +42,10 @@ struct RunInfo {
     std::vector<ChangeSummary> changes{};
     std::optional<int64_t> seed{};  // Known only for a run that was read from the store.
 
+    /// Whether it is a job that ran in PyTorch or Keras. The store has its log, but neither its model nor its data.
+    bool isWatched() const { return fingerprint.starts_with(kWatchedJobPrefix); }
+    /// Throws InputError for a watched job.
+    void requireModel() const;
     /// Returns the run's name, or else its variant's.
     const std::string& plainName() const { return name.empty() ? variant : name; }
     /// Returns " (widened)" for a run that was fixed, " (changed)" for any other that was changed, or else "".

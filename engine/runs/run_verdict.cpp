@@ -7,7 +7,6 @@
 #include "engine/project/training_config.h"
 
 namespace mantissa {
-namespace {
 
 Scores scoresIn(const ValidationRecord& validation) {
     const Metric &loss = validation.metrics.front(), &headline = headlineMetric(validation);
@@ -17,7 +16,6 @@ Scores scoresIn(const ValidationRecord& validation) {
     return scores;
 }
 
-/// Returns the mean training losses over the last tenth of the steps, if any of those was applied.
 std::optional<Scores> scoresIn(std::span<const StepRecord> steps) {
     std::vector<double> own, twin;
     for (const StepRecord& step : steps.last((steps.size() + 9) / 10)) {
@@ -28,8 +26,6 @@ std::optional<Scores> scoresIn(std::span<const StepRecord> steps) {
     if (own.empty()) return std::nullopt;
     return Scores{steps.back().step, false, meanOf(own), twin.empty() ? std::nullopt : std::optional(meanOf(twin))};
 }
-
-}  // namespace
 
 Evidence evidenceOf(const RunLog& run) {
     if (run.totals.evidence) return *run.totals.evidence;
@@ -53,6 +49,7 @@ Evidence evidenceOf(const RunLog& run) {
     evidence.plannedSteps = run.info.plannedSteps;
     evidence.isComplete = hasEnded;
     evidence.hasTwin = run.info.hasTwin;
+    evidence.isWatched = run.info.isWatched();
     evidence.twinFailed |= std::ranges::count(run.events, EventType::TwinFailure, &EventRecord::type) > 0;
     if (run.totals.status == RunStatus::Failed && run.totals.skippedSteps > 0) evidence.failure = run.totals.reason;
     return evidence;

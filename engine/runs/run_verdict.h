@@ -16,4 +16,8 @@ inline Verdict verdictOn(const RunLog& run, std::optional<double> tolerance = {}
     return judge(evidenceOf(run), tolerance);
 }
 
+Scores scoresIn(const ValidationRecord& validation);
+/// Returns the mean training losses over the last tenth of the steps, if any of those was applied.
+std::optional<Scores> scoresIn(std::span<const StepRecord> steps);
+
 }  // namespace mantissa

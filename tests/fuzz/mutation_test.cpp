@@ -22,6 +22,9 @@
 #include "engine/runs/exports/repeat_command.h"
 #include "engine/runs/exports/tensorboard.h"
 #include "engine/runs/store/serialization.h"
+#include "engine/runs/watched/job_log.h"
+#include "engine/runs/watched/watched_run.h"
+#include "engine/support/overloaded.h"
 #include "engine/training/experiment.h"
 #include "engine/training/preflight_checks.h"
 #include "tests/fuzz/mutations.h"
@@ -193,6 +196,30 @@ private Q_SLOTS:
                 openLesson(written("a.lesson", random() % 6 == 0 ? mutatedText(json, random)
                                                                  : writeJson(mutated(parseJson(json), random))));
             for (const LessonStep& step : lesson.steps) checkClaims(step, evaluateAction(ShowNumber{"1"}).measurements);
+        });
+    }
+
+    void jobLogs() {
+        const QByteArrayList lines =
+            QByteArray::fromStdString(contentsOf(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/job-log-1.jsonl"))
+                .trimmed()
+                .split('\n');
+        tryDamage(400, [&](Random& random) {
+            QByteArrayList damaged = lines;
+            QByteArray& line = damaged[static_cast<qsizetype>(random() % lines.size())];
+            line =
+                QByteArray::fromStdString(random() % 4 == 0 ? mutatedText(line.toStdString(), random)
+                                                            : writeJson(mutated(parseJson(line.toStdString()), random)))
+                    .simplified();
+            JobLog log(written("job.jsonl", damaged.join('\n').toStdString()));
+            std::optional<WatchedRun> run;
+            while (const std::optional<LogEntry> entry = log.next(true)) {
+                std::visit(
+                    Overloaded{[&](const JobHeader& header) { parseProject(run.emplace(header).projectJson(), {}); },
+                               [&](const JobEnd& end) { judge(*run.value().totals(end).evidence); },
+                               [&](const auto& other) { run.value().add(other); }},
+                    *entry);
+            }
         });
     }
 

@@ -12,6 +12,7 @@ keras = pytest.importorskip("keras")
 from keras import layers, ops
 
 import keras_examples as examples
+import mantissa
 from keras_comparison import error_of, live_predictions, predictions, saved, scrambled, training_errors
 from mantissa import keras_models, program
 from mantissa.errors import MantissaError, ModelError
@@ -214,6 +215,8 @@ def test_apply_keeps_the_optimizers_state_and_widens_an_input():
     assert np.isfinite(ops.convert_to_numpy(model(x))).all()
     assert np.isfinite(model.fit(x, x * 0, verbose=0).history["loss"]).all()
     assert keras.config.dtype_policy().name == "float32"
+    keras_models.apply(model, "mixed_float16", {"scale": "float32"}, ["loss-scaling"], 64.0)
+    assert float(model.optimizer.scale_loss(1.0)) == 64
 
 
 @pytest.mark.parametrize(
@@ -231,3 +234,19 @@ def test_what_cannot_be_applied_in_place_changes_nothing(policy, layer_policies,
         keras_models.apply(model, policy, layer_policies, [])
     assert raised.value.module == module
     assert {layer.dtype_policy.name for layer in model._flatten_layers()} == {"float32"}
+
+
+def test_the_packages_own_functions_take_a_keras_model():
+    model, arrays = regression(upcasts=False)
+    advice = mantissa.advise(model, (arrays["x"], arrays["y"]), steps=80)
+    assert advice.layers == ["block/norm"]
+    mantissa.apply(model, advice)
+    assert model.get_layer("block").norm.compute_dtype == "float32"
+    assert isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer)
+
+    first, second = keras.Input((4,)), keras.Input((4,))
+    model = keras.Model([first, second], layers.Dense(1)(layers.Subtract()([first, second])))
+    model.compile("sgd", "mse")
+    data = (arrays["x"], 3 * arrays["x"]), arrays["y"]
+    run = mantissa.train(mantissa.export(model, "two.mantissa", data, batch_size=256), steps=1)
+    assert run.steps()[0]["loss"] == pytest.approx(model.evaluate(*data, verbose=0), rel=1e-5)

@@ -49,6 +49,12 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
         for (const Variant& variant : editor_.project().variants) names << qs(variant.name);
         setItems(start_, names);
     });
+    connect(&editor, &EditorState::projectReplaced, this, [this] {
+        const auto suitBudget = [this] {
+            seconds_->setValue(static_cast<int>(defaultAdviceSeconds(*editor_.project().weights)));
+        };
+        connect(&editor_, &EditorState::analysisChanged, this, suitBudget, Qt::SingleShotConnection);
+    });
     clear();
 }
 

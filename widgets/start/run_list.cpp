@@ -21,12 +21,13 @@ RunList::RunList() : Card(tr("Runs")) {
     const auto ended = [](const Runs& runs) {
         return std::ranges::none_of(runs, [](const RunLog& run) { return run.totals.status == RunStatus::Running; });
     };
+    const auto hasProject = [](const Runs& runs) { return !runs.back().info.isWatched(); };
     QAction* show = addCommand(tr("Show Plots"), any, [this] { Q_EMIT showRequested(selectedIds()); });
     addButton("showRuns", show);
     addButton("resumeRun",
               addCommand(tr("Resume"), resumable, [this] { Q_EMIT resumeRequested(selectedIds().front()); }));
-    addButton("openRunProject",
-              addCommand(tr("Open Its Project"), any, [this] { Q_EMIT projectRequested(selectedIds().back()); }));
+    addButton("openRunProject", addCommand(tr("Open Its Project"), hasProject,
+                                           [this] { Q_EMIT projectRequested(selectedIds().back()); }));
     addButton("exportRuns", addCommand(tr("Export…"), any, [this] { Q_EMIT exportRequested(selectedIds()); }));
 
     auto* more = new QPushButton(tr("More") + "   ");  // Room for the arrow.
@@ -42,7 +43,7 @@ RunList::RunList() : Card(tr("Runs")) {
     menu->addAction(addCommand(tr("Delete…"), ended, [this] { Q_EMIT deleteRequested(selectedIds(), false); }));
     menu->actions().back()->setShortcut(QKeySequence::Delete);
     menu->addSeparator();
-    menu->addAction(tr("Open Another Store…"), this, &RunList::storeRequested);
+    menu->addAction(tr("Open Another Store, or a Job's Log…"), this, &RunList::storeRequested);
     more->setObjectName("moreOfRuns");
     more->setMenu(menu);
     header()->addWidget(more);

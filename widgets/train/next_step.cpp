@@ -57,7 +57,7 @@ NextStep trainSeeds(const QString& title, int64_t seeds) {
 
 bool canBeFixed(const RunLog& run, const EventRecord& event) {
     const auto isLaterFix = [&](const EventRecord& other) { return other.isFix() && other.step >= event.step; };
-    return event.isSkip() && event.finding && event.finding->wideningMayCure() &&
+    return !run.info.isWatched() && event.isSkip() && event.finding && event.finding->wideningMayCure() &&
            std::ranges::none_of(run.events, isLaterFix) &&
            (run.totals.status == RunStatus::Running || run.overflowSnapshotFor(event));
 }
@@ -65,6 +65,7 @@ bool canBeFixed(const RunLog& run, const EventRecord& event) {
 std::optional<NextStep> nextStepFor(const RunLog& run, const Verdict& verdict) {
     using enum Verdict::Reason;
     constexpr int64_t kSeedsToConfirm = 3, kMaxSeeds = 100;
+    if (run.info.isWatched()) return std::nullopt;  // Its model is not the open project.
     const EventRecord* const worst = verdict.worstLayerFinding();
     if (worst != nullptr && canBeFixed(run, *worst))
         return NextStep{NextStep::Kind::Fix, NextStepText::tr("Keep in float32"),

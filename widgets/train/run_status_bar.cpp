@@ -72,7 +72,9 @@ void RunStatusBar::showRuns(const std::vector<RunLog>& runs, RunState state) {
                         : tr("Epoch %1 of %2").arg(epochOf(done)).arg(epochOf(info.plannedSteps)));
     progress_->setValue(static_cast<int>(kProgressSteps * done / std::max<int64_t>(1, info.plannedSteps)));
 
-    QStringList stats{tr("Step %L1 of %L2").arg(done).arg(info.plannedSteps)}, arithmetic;
+    const bool hasLength = info.plannedSteps > 0 || !info.isWatched();
+    QStringList stats{hasLength ? tr("Step %L1 of %L2").arg(done).arg(info.plannedSteps) : tr("Step %L1").arg(done)},
+        arithmetic;
     if (const double seconds = recentStepSeconds(furthest); seconds > 0) {
         if (state == RunState::Running && !isSaving)
             stats << describeTimeLeft(seconds * static_cast<double>(info.plannedSteps - done));

@@ -47,7 +47,9 @@ QString describeFacts(const RunLog& run) {
         facts << (saved > 0 ? VerdictCards::tr("saves %1 of the memory").arg(qs(describePercent(saved)))
                             : VerdictCards::tr("saves no memory"));
     }
-    facts << VerdictCards::tr("run\u00a0%1, one\u00a0seed").arg(info.id);
+    facts << (info.isWatched() ? VerdictCards::tr("run\u00a0%1, a\u00a0watched\u00a0job")
+                               : VerdictCards::tr("run\u00a0%1, one\u00a0seed"))
+                 .arg(info.id);
     return facts.join(" · ");
 }
 

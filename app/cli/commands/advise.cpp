@@ -14,6 +14,8 @@
 #include "engine/io/array_files.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/json.h"
+#include "engine/io/pytorch/policy_code.h"
+#include "engine/model/modules.h"
 #include "engine/numerics/number_representation.h"
 #include "engine/runs/exports/json_fields.h"
 #include "engine/runs/store/store.h"
@@ -29,7 +31,7 @@ struct AdviseOptions {
     SplitOptions split;
     PrecisionOptions precision;
     VerdictOptions verdict;
-    bool inference = false;
+    bool inference = false, progress = false;
     std::optional<double> seconds;
     std::optional<int64_t> steps;  // The length of each trial run, and not of the project's training.
     SaveOptions save;
@@ -42,11 +44,13 @@ struct AdviseOptions {
         precision.declare(parser);
         verdict.declare(parser);
         parser.flag("--inference", &inference, "Judge the model's predictions alone, which needs no targets");
-        parser.option("--budget", "SECONDS", &seconds, "The time for the search. Default: 60");
+        parser.option("--budget", "SECONDS", &seconds,
+                      "The time for the search. Default: 60, or up to 600 for a large model");
         parser
             .integer("--steps", &steps, 2, kMaxCount,
                      "Steps in each trial. Default: the project's, or as many as the budget allows")
             .excludes("--inference");
+        parser.flag("--progress", &progress, "Print a line after each trial too").needs("--json");
         save.declare(parser).help("Write the advised variant, as a project (.mantissa) or a Keras model (.keras)");
     }
 };
@@ -67,7 +71,8 @@ void printAdviceText(const Advice& advice) {
     if (rows.size() > 1) printTable(rows);
 }
 
-void printAdviceJson(const Advice& advice, const Variant& target) {
+void printAdviceJson(const Advice& advice, const Project& project) {
+    const Variant& target = project.variants.front();
     Value::List layers;
     Config evidence, policies;
     for (const Advice::KeptLayer& kept : advice.kept) {
@@ -90,16 +95,20 @@ void printAdviceJson(const Advice& advice, const Variant& target) {
                       {"steps", advice.steps},
                       {"trials", advice.trials},
                       {"message", advice.summary}};
+    if (advice.variant) fields.emplace_back("initial_loss_scale", advice.variant->lossScale.initial);
+    if (advice.variant && hasModules(project.graph))
+        fields.emplace_back("pytorch", torchPolicySettings(project.graph, advised));
     if (advice.askedEvidence) addDivergence(fields, *advice.askedEvidence);
     addVerdict(fields, advice.asked.value_or(Verdict{}));
     std::cout << jsonLine(fields) << '\n';
 }
 
 int runAdvise(const AdviseOptions& options) {
-    const AdviceQuestion question = parseQuestion(options);
+    AdviceQuestion question = parseQuestion(options);
     ProjectOverrides overrides{.split = options.split, .precision = options.precision};
     if (options.inference) overrides.setData = setDataToPredict;
     Project project = options.model.loadProject(overrides);
+    if (!options.seconds) question.limits.seconds = defaultAdviceSeconds(*project.weights);
     if (project.variants.size() > 1) refuse("advise starts from one variant. Choose one --variant.");
     if (const auto& path = options.save.path; path && namesArrayArchive(*path))
         refuse("--save {}: weights alone would not hold the advice. Name a .mantissa or a .keras file.", *path);
@@ -112,11 +121,13 @@ int runAdvise(const AdviseOptions& options) {
         printNotices(project);
     }
 
-    const Advice advice =
-        adviseProject(project, question, options.backend, cancelOnSignals(), [&](const std::string& message, double) {
+    const Advice advice = adviseProject(
+        project, question, options.backend, cancelOnSignals(), [&](const std::string& message, double fraction) {
             if (!options.json) std::cerr << message << '\n';
+            if (options.progress)
+                std::cout << jsonLine({{"progress", fraction}, {"message", message}}) << '\n' << std::flush;
         });
-    options.json ? printAdviceJson(advice, project.variants.front()) : printAdviceText(advice);
+    options.json ? printAdviceJson(advice, project) : printAdviceText(advice);
     if (advice.variant && out) {
         project.variants = {*advice.variant};
         if (advice.widensLosses) widenLosses(project.training);

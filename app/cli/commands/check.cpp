@@ -6,17 +6,21 @@
 #include "app/cli/notices.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
+#include "app/cli/options/save_options.h"
 #include "app/cli/print_table.h"
+#include "app/cli/save_model.h"
 #include "app/jobs/backends.h"
 #include "app/jobs/training_job.h"
 #include "engine/data/data_compatibility.h"
 #include "engine/diagnostics/dry_run.h"
 #include "engine/diagnostics/hazards/hazards.h"
 #include "engine/diagnostics/layer_report.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/json.h"
 #include "engine/io/keras/export/python_snippet.h"
 #include "engine/project/framework_notes.h"
 #include "engine/project/proposed_losses.h"
+#include "engine/runs/store/store.h"
 #include "engine/training/preflight_checks.h"
 
 namespace mantissa::cli {
@@ -27,6 +31,7 @@ struct CheckOptions {
     BackendChoice backend;
     bool json = false, ranges = false;
     std::optional<std::string> code;
+    SaveOptions save;
     PrecisionOptions precision;
 
     void declare(ArgumentParser& parser) {
@@ -36,6 +41,10 @@ struct CheckOptions {
         parser.option("--code", "FRAMEWORK", &code, "Print the variant's policies as code instead: keras or pytorch");
         parser.flag("--ranges", &ranges, "Also run one batch of the data, and give the range of each layer's output")
             .excludes("--code");
+        save.declare(parser)
+            .excludes("--code")
+            .excludes("--ranges")
+            .help("Write the model with these options instead, as train --save would");
         precision.declare(parser);
     }
 };
@@ -220,6 +229,12 @@ int printCode(const Project& project, const std::string& name, const CheckOption
 int runCheck(const CheckOptions& options) {
     const Project project = options.model.loadProject({.precision = options.precision});
     if (options.code) return printCode(project, *options.code, options);
+    if (const std::optional<ModelSaver> out = options.save.outputFor(project, Store::defaultPath())) {
+        printNotices(project);
+        saveModel(*out,
+                  hasExtensionOf(FileKind::Project, out->path()) ? project : withEveryWeight(project, options.backend));
+        return 0;
+    }
     const BackendInfo backend = makeUncheckedBackend(options.backend)->info();
     std::vector<LoweredModel> models;
     for (const Variant& variant : project.variants)

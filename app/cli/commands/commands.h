@@ -30,10 +30,12 @@ Command profileCommand();
 Command previewCommand();
 Command roundCommand();
 Command runsCommand();
+Command watchCommand();
 Command renameCommand();
 Command noteCommand();
 Command deleteCommand();
 Command exportCommand();
+Command exportModelCommand();
 Command lessonCommand();
 Command devicesCommand();
 

@@ -112,6 +112,7 @@ void printExplanationText(const RunLog& run, const Explanation& explanation) {
 }
 
 int fixAndContinue(const RunLog& run, const Explanation& explanation, const ExplainOptions& options) {
+    run.info.requireModel();
     if (!explanation.cause || !explanation.cause->isSkip())
         refuse("--fix: run {} has no skipped step to fix.", run.info.id);
     const EventRecord& cause = *explanation.cause;

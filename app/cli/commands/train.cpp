@@ -8,7 +8,6 @@
 #include "app/cli/save_model.h"
 #include "engine/io/json.h"
 #include "engine/training/preflight_checks.h"
-#include "engine/training/runner.h"
 
 namespace mantissa::cli {
 namespace {
@@ -26,14 +25,10 @@ struct TrainOptions {
 };
 
 /// With no steps and no data, nothing is run or recorded, and --save writes the initial weights.
-int saveUntrained(Project project, const TrainOptions& options) {
+int saveUntrained(const Project& project, const TrainOptions& options) {
     const std::optional<ModelSaver> out = options.save.outputFor(project, options.training.store.path());
     printNotices(project);
-    const std::unique_ptr<Backend> backend = makeBackend(options.training.backend);
-    Arena arena(*backend);
-    const Task task{.graph = project.graph, .seed = static_cast<uint64_t>(project.training.seed)};
-    project.weights = sharedWeights(Runner(task, project.variants.front().policies, *project.weights, arena).weights());
-    if (out) saveModel(*out, project);
+    if (out) saveModel(*out, withEveryWeight(project, options.training.backend));
     if (options.training.json)
         std::cout << jsonLine({{"run", nullptr},
                                {"status", "finished"},

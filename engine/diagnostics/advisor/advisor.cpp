@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/diagnostics/advisor/search.h"
 #include "engine/support/text.h"
@@ -177,6 +178,13 @@ Advice adviseOnInference(const AdviceRequest& request, const InferenceData& data
 
 void widenLosses(TrainingConfig& training) {
     for (OutputLoss& term : training.losses) term.loss.config.erase("dtype");
+}
+
+double defaultAdviceSeconds(const Weights& weights) {
+    constexpr double kSecondsPerParameter = 5e-6, kMostSeconds = 600;
+    double parameters = 0;
+    for (const auto& entry : weights) parameters += static_cast<double>(entry.second.size());
+    return std::clamp(std::round(kSecondsPerParameter * parameters), AdviceLimits{}.seconds, kMostSeconds);
 }
 
 }  // namespace mantissa

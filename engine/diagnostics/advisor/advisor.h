@@ -23,6 +23,9 @@ struct AdviceLimits {
     int64_t steps = 0;
 };
 
+/// Returns the time that a search gets unless the user says otherwise. One trial of a large model takes many seconds.
+double defaultAdviceSeconds(const Weights& weights);
+
 struct Advice {
     enum class Outcome {
         Found,

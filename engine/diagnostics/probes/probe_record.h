@@ -28,6 +28,9 @@ struct ExponentCounts {
     bool operator==(const ExponentCounts&) const = default;
 };
 
+/// If a smaller fraction of a narrow variable's updates is lost, the larger ones still move the weights.
+inline constexpr double kHarmfulLostFraction = 0.75;
+
 /// What one probe measured in one layer.
 struct LayerStatistics {
     std::string layer;

@@ -15,8 +15,6 @@ namespace {
 /// and as large a relative error in some layer.
 constexpr double kHarmfulError = 0.1;
 constexpr double kHarmfulOverflowError = 0.02;
-/// If a smaller fraction of the updates is lost, the larger ones still move the weights.
-constexpr double kHarmfulLostFraction = 0.75;
 
 bool computesAsBaseline(const LayerPolicies& policies) {
     return std::ranges::all_of(policies, [](const auto& entry) {

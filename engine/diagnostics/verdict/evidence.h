@@ -71,6 +71,8 @@ struct Evidence {
     double tolerance = 0;  // The one that its project set.
     /// Whether it is about predictions alone. It then has no scores, and its steps are rows.
     bool isInference = false;
+    /// Whether it is a job that ran in its framework, and was only watched. Such a run has no twin.
+    bool isWatched = false;
     int64_t steps = 0, plannedSteps = 0;
     /// Whether it took all its steps, or as many as early stopping allowed.
     bool isComplete = false;

@@ -93,6 +93,15 @@ std::string describeLimit(const Verdict& verdict, const Evidence& run) {
         run.scores.value_or(Scores{}).trivialLoss.value_or(0));
 }
 
+std::string describeUnjudgedJob(const Verdict& verdict, const Evidence& run) {
+    const bool hasFault = std::ranges::any_of(verdict.findings, [](const EventRecord& event) {
+        return event.finding && !isPortabilityProblem(event.finding->kind) &&
+               event.finding->kind != FindingKind::RoundingError;
+    });
+    return "a watched job has no float32 twin, so harm cannot be ruled out. " +
+           (hasFault ? causeAndRemedy(verdict, run) : "Compare it with the same job in float32, or ask the advisor.");
+}
+
 /// Returns what follows the verdict's heading.
 std::string reasonAndNextStep(const Verdict& verdict, std::span<const Evidence> runs) {
     using enum Verdict::Reason;
@@ -106,7 +115,9 @@ std::string reasonAndNextStep(const Verdict& verdict, std::span<const Evidence> 
         case Float32Fails:
             return "float32 fails too, so precision is not the only fault. Look at the data" +
                    std::string(run.isInference ? ", and predict it to find the row." : " and the learning rate.");
-        case NoTwin: return "there is no float32 run to judge it by. Train it with a twin.";
+        case NoTwin:
+            if (run.isWatched) return describeUnjudgedJob(verdict, run);
+            return "there is no float32 run to judge it by. Train it with a twin.";
         case NoScores:
             return run.isComplete ? "its last results could not be set beside float32's. Train it again."
                                   : result + ". Resume it, or let it finish.";

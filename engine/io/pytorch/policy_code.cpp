@@ -47,14 +47,14 @@ std::string torchDtype(Format format) {
     return "torch." + format.name();
 }
 
-std::string autocastArgument(const Policy& policy) {
-    return isAutocast(policy) ? torchDtype(policy.compute) : "False";
+std::optional<Format> autocastArgument(const Policy& policy) {
+    return isAutocast(policy) ? std::optional(policy.compute) : std::nullopt;
 }
 
 /// What apply_policies() does to a model.
 struct TorchSettings {
-    /// The arguments of set_policy(), by module path.
-    std::map<std::string, std::map<std::string, std::string>> modules{};
+    /// The arguments of set_policy(), by module path. One that is empty is False.
+    std::map<std::string, std::map<std::string, std::optional<Format>>> modules{};
     /// The dtypes that differ from the global policy's, by the path of a weight or of a module.
     std::map<std::string, Format> weights{};
     /// Whether every other module that has parameters casts its arguments to their dtype.
@@ -91,10 +91,10 @@ TorchSettings settingsOfModules(const Graph& graph, const Policies& policies) {
         if (autocastArgument(own) != autocastArgument(caller))
             settings.modules[modulePathOf(stack.back())]["autocast"] = autocastArgument(own);
         if (readsWeightOfOtherFormat(node, policies))
-            settings.modules[modulePathOf(stack.back())]["weights"] = torchDtype(own.variable);
+            settings.modules[modulePathOf(stack.back())]["weights"] = own.variable;
     }
-    for (const auto& [path, format] : casts.ofArguments) settings.modules[path]["arguments"] = torchDtype(format);
-    for (const auto& [path, format] : casts.ofResults) settings.modules[path]["results"] = torchDtype(format);
+    for (const auto& [path, format] : casts.ofArguments) settings.modules[path]["arguments"] = format;
+    for (const auto& [path, format] : casts.ofResults) settings.modules[path]["results"] = format;
     for (const Layer& layer : graph.layers) {
         const Format format = policies.of(layer.name).variable;
         for (const ModuleWeight& weight :
@@ -111,12 +111,12 @@ TorchSettings settingsOfLayers(const Policies& policies) {
     const Policy& global = policies.global;
     TorchSettings settings{.castsInEveryModule = !isAutocast(global) && !policies.overrides.empty()};
     settings.modules[""]["autocast"] = autocastArgument(global);
-    if (!isAutocast(global)) settings.modules[""]["arguments"] = torchDtype(global.compute);
+    if (!isAutocast(global)) settings.modules[""]["arguments"] = global.compute;
     for (const auto& [layer, policy] : policies.overrides) {
         std::string path = layer;
         std::ranges::replace(path, '/', '.');
         settings.modules[path]["autocast"] = autocastArgument(policy);
-        if (!isAutocast(policy)) settings.modules[path]["arguments"] = torchDtype(policy.compute);
+        if (!isAutocast(policy)) settings.modules[path]["arguments"] = policy.compute;
         if (policy.variable != global.variable) settings.weights[path] = policy.variable;
     }
     return settings;
@@ -133,7 +133,8 @@ std::string applyPoliciesCode(const TorchSettings& settings, const Policy& globa
     for (const auto& [path, arguments] : settings.modules) {
         std::string call =
             path.empty() ? "model" : fmt::format("model.get_submodule({})", named.emplace_back(pythonLiteral(path)));
-        for (const auto& [name, value] : arguments) call += fmt::format(", {}={}", name, value);
+        for (const auto& [name, value] : arguments)
+            call += fmt::format(", {}={}", name, value ? torchDtype(*value) : "False");
         code += fmt::format("    set_policy({})\n", call);
     }
     if (!settings.castsInEveryModule) return code;
@@ -193,6 +194,27 @@ std::string torchPolicyCode(const Project& project, const Variant& variant, bool
                hasModules(project.graph) ? settingsOfModules(project.graph, policies) : settingsOfLayers(policies),
                policies.global) +
            trainStepCode(project, variant);
+}
+
+Value torchPolicySettings(const Graph& graph, const Policies& policies) {
+    const auto isInTorch = [](const Policy& policy) {
+        const bool hasDtype =
+            policy.compute.bits() >= kFloat16.bits() && std::ranges::count(kNamedFormats, policy.compute) > 0;
+        return hasDtype && (policy == Policy{policy.compute, policy.compute} || policy == kMixedFloat16 ||
+                            policy == kMixedBfloat16);
+    };
+    if (!isInTorch(policies.global) ||
+        !std::ranges::all_of(policies.overrides, [&](const auto& entry) { return isInTorch(entry.second); }))
+        return {};
+    const TorchSettings settings = settingsOfModules(graph, policies);
+    Config modules, weights;
+    for (const auto& [path, arguments] : settings.modules) {
+        Config named;
+        for (const auto& [name, format] : arguments) named[name] = format ? Value(format->name()) : Value(false);
+        modules[path] = named;
+    }
+    for (const auto& [name, format] : settings.weights) weights[name] = format.name();
+    return Config{{"dtype", policies.global.variable.name()}, {"weights", weights}, {"modules", modules}};
 }
 
 }  // namespace mantissa

@@ -8,4 +8,8 @@ namespace mantissa {
 /// its loss scale mode is not Auto. Throws InputError.
 std::string torchPolicyCode(const Project& project, const Variant& variant, bool allowsTf32);
 
+/// Returns what that code does to a model that came from PyTorch, as JSON for `mantissa.apply`. It is null if PyTorch
+/// lacks one of the policies.
+Value torchPolicySettings(const Graph& graph, const Policies& policies);
+
 }  // namespace mantissa

@@ -15,9 +15,9 @@ constexpr const char* kSeedKey = "training.seed";
 constexpr const char* kFrameworkKey = "framework";
 constexpr const char* kTrainingLoss = "loss";
 /// The prefixes of settings that change no result, or that follow from the data or the weights.
-constexpr std::array kIgnoredSettings{"model.offsets.",       "training.probe_every", "training.tolerance",
-                                      "training.nudged_twin", "data.coding.",         "data.vocabulary.",
-                                      "data.classes"};
+constexpr std::array kIgnoredSettings{
+    "model.offsets.", "training.probe_every", "training.tolerance", "training.nudged_twin",
+    "data.coding.",   "data.vocabulary.",     "data.classes",       "tokenizer."};
 
 /// Adds each leaf of a JSON value under its dotted path. A list's objects go by their names, or else their indices.
 void flatten(const Value& value, const std::string& path, SettingsByPath& settings) {
@@ -198,7 +198,8 @@ ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson, const st
                std::ranges::any_of(kIgnoredSettings, [&](const char* key) { return entry.first.starts_with(key); });
     });
     run.settings[kFrameworkKey] = kFrameworks.of(run.log.info.policy.framework);  // A project may name none.
-    if (!launch) return run;
+    if (run.log.info.isWatched()) run.settings["training.steps"] = std::to_string(run.log.totals.steps);
+    if (!launch || run.log.info.isWatched()) return run;
     run.hasFullDataDigest = launch->dataDigest.has_value();
     run.settings["data.digest"] = launch->dataDigest.value_or(launch->firstBatchDigest).substr(0, kDigitsShown) +
                                   (run.hasFullDataDigest ? "" : ", of its first batch");

@@ -79,6 +79,7 @@ std::vector<std::string> columnsOf(const ExportSource& source, LogTable table) {
         }
     } else {
         add({"layer", "pass", "kind", "cause", "tensor", "value", "format", "limit", "row", "advice"});
+        if (anyRun([&](int64_t id) { return source.store.summary(id).info.isWatched(); })) add({"rank"});
     }
     if (anyRun([&](int64_t id) { return !source.store.summary(id).info.name.empty(); })) add({"name"});
     if (anyRun([&](int64_t id) { return source.store.summary(id).info.policy.framework != Framework::Ideal; }))

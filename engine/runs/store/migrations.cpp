@@ -70,4 +70,8 @@ ALTER TABLE probes ADD COLUMN added_error REAL;
 )");
 }
 
+void migrateFromFormat6(sqlite::Database& database) {
+    database.execute("ALTER TABLE events ADD COLUMN rank INTEGER");
+}
+
 }  // namespace mantissa

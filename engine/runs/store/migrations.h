@@ -9,5 +9,7 @@ namespace mantissa {
 void migrateFromFormat4(sqlite::Database& database);
 /// Adds the columns of the verdict and its evidence, which stay empty for the runs that are there.
 void migrateFromFormat5(sqlite::Database& database);
+/// Adds the column for the rank of a watched job's event.
+void migrateFromFormat6(sqlite::Database& database);
 
 }  // namespace mantissa

@@ -61,11 +61,11 @@ void RecordTables::add(const ValidationRecord& validation) {
 
 void RecordTables::add(const EventRecord& event) {
     const Finding finding = event.finding.value_or(Finding{});
-    database_.prepare("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?)")
+    database_.prepare("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)")
         .with(run_, event.step, event.layer, event.passName(), event.message,
               event.finding ? kFindingKinds.of(finding.kind) : "", finding.tensor, finding.value,
               finding.format ? finding.format->name() : "", finding.row, event.change ? toJson(*event.change) : "",
-              kEventTypes.of(event.type))
+              kEventTypes.of(event.type), finding.rank)
         .next();
     if (!event.arithmetic) return;
     database_.prepare("UPDATE runs SET arithmetic = ?, arithmetic_json = ? WHERE id = ?")
@@ -144,7 +144,7 @@ std::vector<ValidationRecord> RecordTables::lastValidation() {
 
 std::vector<EventRecord> RecordTables::readEvents(int64_t first, int64_t last, bool onlyChanges) {
     sqlite::Statement row = database_.prepare(
-        "SELECT step, layer, pass, message, kind, tensor, value, format, data_row, change, type FROM events"
+        "SELECT step, layer, pass, message, kind, tensor, value, format, data_row, change, type, rank FROM events"
         " WHERE run = ? AND step BETWEEN ? AND ? AND (NOT ? OR type IN (?, ?)) ORDER BY step, rowid");
     std::vector<EventRecord> all;
     const auto parseRow = [&] {
@@ -154,9 +154,12 @@ std::vector<EventRecord> RecordTables::readEvents(int64_t first, int64_t last, b
         if (!row.string(9).empty()) event.change = changeFromJson(row.string(9));
         const std::optional<FindingKind> kind = kFindingKinds.find(row.string(4));
         if (!kind) return;
-        event.finding = {*kind, row.string(5), row.optionalReal(6),
+        event.finding = {*kind,
+                         row.string(5),
+                         row.optionalReal(6),
                          row.string(7).empty() ? std::nullopt : std::optional(formatFromName(row.string(7))),
-                         row.isNull(8) ? std::nullopt : std::optional(row.integer(8))};
+                         row.optionalInteger(8),
+                         row.optionalInteger(11)};
     };
     row.with(run_, first, last, onlyChanges, kEventTypes.of(EventType::Change), kEventTypes.of(EventType::Fix));
     while (row.next()) {

@@ -33,7 +33,7 @@ CREATE TABLE events (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, step INTEGER NOT NULL, layer TEXT NOT NULL,
     pass TEXT NOT NULL, message TEXT NOT NULL, kind TEXT NOT NULL DEFAULT '', tensor TEXT NOT NULL DEFAULT '',
     value REAL, format TEXT NOT NULL DEFAULT '', data_row INTEGER, change TEXT NOT NULL DEFAULT '',
-    type TEXT NOT NULL DEFAULT '');
+    type TEXT NOT NULL DEFAULT '', rank INTEGER);
 CREATE INDEX events_by_run ON events (run, step);
 CREATE TABLE probes (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, step INTEGER NOT NULL, place INTEGER NOT NULL,
@@ -96,6 +96,7 @@ void upgradeStore(sqlite::Database& database, bool mayBeEmpty) {
         if (version == 0) database.execute(kSchema);
         if (version == 4) migrateFromFormat4(database);
         if (version == 4 || version == 5) migrateFromFormat5(database);
+        if (version >= 4 && version <= 6) migrateFromFormat6(database);
         database.execute(
             fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, kStoreVersion).c_str());
     });

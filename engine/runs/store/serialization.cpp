@@ -50,7 +50,8 @@ void listEvidenceMembers(T& item, const Each& each) {
         each({"type", "step", "message", "layer", "pass", "finding"}, item.type, item.step, item.message, item.layer,
              item.pass, item.finding);
     } else if constexpr (kIsOneOf<T, Finding>) {
-        each({"kind", "tensor", "value", "format", "row"}, item.kind, item.tensor, item.value, item.format, item.row);
+        each({"kind", "tensor", "value", "format", "row", "rank"}, item.kind, item.tensor, item.value, item.format,
+             item.row, item.rank);
     } else if constexpr (kIsOneOf<T, EvidenceLog>) {
         each({"gathered", "blocks", "steps_per_block", "recent_scores", "first_loss_not_finite"}, item.gathered,
              item.blocks, item.stepsPerBlock, item.recentScores, item.firstNonFiniteLoss);

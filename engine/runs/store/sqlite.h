@@ -102,6 +102,9 @@ public:
 
     int64_t integer(int column) const;
     std::optional<double> optionalReal(int column) const;
+    std::optional<int64_t> optionalInteger(int column) const {
+        return isNull(column) ? std::nullopt : std::optional(integer(column));
+    }
     double real(int column) const { return optionalReal(column).value_or(0); }
     std::string string(int column) const;
     bool isNull(int column) const;

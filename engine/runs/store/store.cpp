@@ -119,17 +119,19 @@ std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
                          row.string(17), row.string(18)},
                         {kRunStatuses.parse(row.string(19)), count(20, 0), count(21, 0), row.real(22), row.string(23),
                          row.optionalReal(24), row.optionalReal(25), row.optionalReal(26)}});
-        if (!row.string(30).empty())
-            runs.back().totals.evidence = std::make_shared<const Evidence>(evidenceFromJson(row.string(30)));
+        if (row.string(30).empty()) return;
+        Evidence evidence = evidenceFromJson(row.string(30));
+        evidence.isWatched = runs.back().info.isWatched();
+        runs.back().totals.evidence = std::make_shared<const Evidence>(std::move(evidence));
     };
     for (row.with(firstId, lastId); row.next();) {
         if (whyRefused(parseRow)) refuseDamagedStore(file_.database());
         RunLog& run = runs.back();
         if (run.totals.status == RunStatus::Running && !RunLock::isLocked(path(), run.info.id))
             run.totals.status = RunStatus::Interrupted;
-        if (!row.isNull(31)) run.info.seed = row.integer(31);
+        run.info.seed = row.optionalInteger(31);
         if (!row.isNull(28)) run.checkpointStep = count(28, 0);
-        run.canResume = row.integer(27) != 0 && canResume(run, row.string(29));
+        run.canResume = row.integer(27) != 0 && !run.info.isWatched() && canResume(run, row.string(29));
     }
     return runs;
 }

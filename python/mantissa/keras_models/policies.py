@@ -74,9 +74,9 @@ def _checked_policy(name: str, path: str, layer: keras.Layer) -> keras.DTypePoli
     return policy
 
 
-def _scale_loss(model: keras.Model) -> None:
+def _scale_loss(model: keras.Model, initial_scale: float) -> None:
     inner = model.optimizer
-    wrapper = keras.optimizers.LossScaleOptimizer(inner)
+    wrapper = keras.optimizers.LossScaleOptimizer(inner, initial_scale)
     if inner.built:
         # The wrapper would build it again, which drops its slots.
         inner.build = lambda variables: None
@@ -94,7 +94,13 @@ def _widen_losses(model: keras.Model) -> None:
             loss._dtype_policy, loss._dtype = keras.DTypePolicy("float32"), "float32"
 
 
-def apply(model: keras.Model, policy: str, layer_policies: Mapping[str, str], remedies: Sequence[str]) -> None:
+def apply(
+    model: keras.Model,
+    policy: str,
+    layer_policies: Mapping[str, str],
+    remedies: Sequence[str],
+    initial_scale: float = 2.0**15,
+) -> None:
     """Changes nothing if it raises. Keras's global policy stays as it is."""
     own, changes = _own_policies(model, layer_policies), {}
     for path, layer, _ in walk(model):
@@ -118,6 +124,10 @@ def apply(model: keras.Model, policy: str, layer_policies: Mapping[str, str], re
         if isinstance(layer, keras.Model):
             layer.train_function = layer.test_function = layer.predict_function = None
     if optimizer is not None and scales and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
-        _scale_loss(model)
+        _scale_loss(model, initial_scale)
+    elif optimizer is not None and "loss-scaling" in remedies:
+        optimizer.initial_scale = initial_scale
+        if optimizer.built:
+            optimizer.dynamic_scale.assign(initial_scale)
     if "float32-loss" in remedies:
         _widen_losses(model)

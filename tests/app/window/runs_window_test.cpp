@@ -1,9 +1,12 @@
 // Stored runs in the window: following, resuming, forking, exporting and tidying them.
 
 #include <QStatusBar>
+#include <bit>
+#include <fstream>
 
 #include "engine/io/array_files.h"
 #include "engine/io/project/project_file.h"
+#include "engine/runs/run_verdict.h"
 #include "tests/support/program.h"
 #include "tests/support/suites.h"
 #include "tests/support/user_files.h"
@@ -27,7 +30,8 @@ class RunsWindowTest : public WindowDriver {
         QTRY_COMPARE(runs().at(0).totals.status, run.totals.status);
         const RunLog& shown = runs().at(0);
         QCOMPARE(shown.records(0).size(), run.records(0).size());
-        QVERIFY(std::ranges::equal(shown.steps, run.steps, {}, &StepRecord::loss, &StepRecord::loss));
+        const auto bitsOfLoss = [](const StepRecord& step) { return std::bit_cast<uint64_t>(step.loss); };
+        QVERIFY(std::ranges::equal(shown.steps, run.steps, {}, bitsOfLoss, bitsOfLoss));
         QCOMPARE(find<StepPlot>("loss")->pointCount(0), run.totals.steps);
     }
 
@@ -110,6 +114,23 @@ private Q_SLOTS:
         QCOMPARE(stored(1).checkpointStep, runs()[0].totals.steps);
         showList(1);
         QTRY_VERIFY(find("resumeRun")->isEnabled());
+    }
+
+    void aDroppedLogOfAWatchedJobIsFollowedToItsEnd() {
+        const std::string whole = contentsOf(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/job-log-1.jsonl");
+        const size_t half = whole.find(R"({"step":4,)");
+        const Path log = folder_->write("job.jsonl", whole.substr(0, half));
+        drop(log);
+        QTRY_VERIFY(!runs().empty() && runs()[0].totals.steps == 3);
+        QCOMPARE(runs()[0].totals.status, RunStatus::Running);
+        std::ofstream(log, std::ios::app) << whole.substr(half);
+        QTRY_COMPARE(runs()[0].totals.status, RunStatus::Finished);
+        verifyShownAsStored(1);
+        QCOMPARE(verdictOn(runs()[0]).findings.at(0).layer, "up");
+        QVERIFY(runs()[0].probes.size() > 1);
+        showList(1);
+        QVERIFY(find("exportRuns")->isEnabled() && !find("openRunProject")->isEnabled() &&
+                !find("resumeRun")->isEnabled());
     }
 
     void aRunIsForkedRenamedExportedAndDeleted() {

@@ -229,6 +229,16 @@ private Q_SLOTS:
         QCOMPARE(version(), kStoreVersion);
     }
 
+    void aStoreOfFormat6GainsTheRankOfEvents() {
+        const TempDir folder;
+        const Path path = folder / "runs.sqlite";
+        const int64_t id = beginRun(path);
+        sqlite::Database(path, false).execute("ALTER TABLE events DROP COLUMN rank; PRAGMA user_version = 6");
+        Store store(path, Store::Access::Existing);
+        store.append({id}, {{0, EventRecord{.type = EventType::Skip, .finding = Finding{.rank = 3}}}});
+        QCOMPARE(store.load(id).events.at(0).finding.value_or(Finding{}).rank, 3);
+    }
+
     void aReleasedStoreIsMigratedToTypedColumns() {
         const TempDir folder;
         const Path path = folder.write("old", contentsOf(kReleasedStore));
