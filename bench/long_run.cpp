@@ -68,7 +68,7 @@ int main(int argc, char** argv) {
         };
         std::vector<double> times;
         for (int round = 0; round < 5; ++round) {
-            window.openStore(argv[1]);
+            window.openRuns(argv[1]);
             QTest::qWait(500);
             QElapsedTimer clock;
             clock.start();

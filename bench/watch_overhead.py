@@ -32,15 +32,15 @@ JOBS = ["eager", "scaler", "compiled", "fsdp", "debugger", "keras"]
 
 
 @contextlib.contextmanager
-def torch_job(name: str) -> Iterator[tuple[Step, Step]]:
-    """A classifier of MiniLM's size, on 4 x 64 tokens, with AdamW."""
+def torch_job(name: str, rows: int) -> Iterator[tuple[Step, Step]]:
+    """A classifier of MiniLM's size, on rows of 64 tokens, with AdamW."""
     import torch
     import transformers
     from transformers.debug_utils import DebugUnderflowOverflow
 
     sizes = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
     first = transformers.BertForSequenceClassification(transformers.BertConfig(**sizes)).train()
-    batch = {"input_ids": torch.randint(30000, (4, 64)), "labels": torch.randint(2, (4,))}
+    batch = {"input_ids": torch.randint(30000, (rows, 64)), "labels": torch.randint(2, (rows,))}
     plain_backward = torch.autograd.backward
 
     def make(model: Any, is_watched: bool) -> Step:  # noqa: ANN401
@@ -74,7 +74,7 @@ def torch_job(name: str) -> Iterator[tuple[Step, Step]]:
 
 
 @contextlib.contextmanager
-def keras_job() -> Iterator[tuple[Step, Step]]:
+def keras_job(rows: int) -> Iterator[tuple[Step, Step]]:
     """Six transformer blocks of the same size. fit() cannot take turns, so its training function is driven directly."""
     import keras
     import numpy as np
@@ -87,7 +87,7 @@ def keras_job() -> Iterator[tuple[Step, Step]]:
             x = keras.layers.LayerNormalization()(x + keras.layers.Dense(384)(keras.layers.Dense(1536, "gelu")(x)))
         model = keras.Model(ids, keras.layers.Dense(2)(x[:, 0]))
         model.compile(keras.optimizers.AdamW(1e-6), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-        batch = np.random.randint(30000, size=(4, 64), dtype="int32"), np.random.randint(2, size=4)
+        batch = np.random.randint(30000, size=(rows, 64), dtype="int32"), np.random.randint(2, size=rows)
         model.train_on_batch(*batch)
         model.make_train_function(force=True)  # Both copies compile once more, within the time that is measured.
         if callback is not None:
@@ -107,11 +107,11 @@ def keras_job() -> Iterator[tuple[Step, Step]]:
     callback.on_train_end()
 
 
-def measure(name: str, steps: int) -> None:
+def measure(name: str, steps: int, rows: int) -> None:
     seconds, started = [0.0, 0.0], 0.0
     # The schedule of samples must go by the watched job's own time, and not by that of both.
     clock = SimpleNamespace(perf_counter=lambda: seconds[1] + (time.perf_counter() - started if started else 0))
-    job = keras_job() if name == "keras" else torch_job(name)
+    job = keras_job(rows) if name == "keras" else torch_job(name, rows)
     with mock.patch.object(schedule, "time", clock), job as both:
         children = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         for step in range(steps):
@@ -131,12 +131,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=JOBS, help=", ".join(JOBS))
     parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--rows", type=int, default=4, help="the batch size")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["MANTISSA_STORE"] = "runs.sqlite"
         for name in options.jobs:
-            measure(name, options.steps)
+            measure(name, options.steps, options.rows)
 
 
 if __name__ == "__main__":

@@ -131,7 +131,9 @@ std::vector<Record> RunRegistry::reopenRuns() {
         if (!changed.empty()) {
             const std::string message = fmt::format(
                 "Resumed with {}. The last bits may differ from those of an unbroken run.", joined(changed, "; "));
-            notices.push_back({runIds.size(), EventRecord::notice(source.step(), message)});
+            Record& notice = notices.emplace_back();
+            notice.variant = runIds.size();
+            notice.body = EventRecord::notice(source.step(), message);
         }
         runIds.push_back(run.info.id);
     }

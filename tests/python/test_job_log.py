@@ -230,7 +230,7 @@ def test_a_disk_that_fills_up_costs_one_warning_and_keeps_the_steps_so_far():
 def test_samples_keep_to_their_share_of_the_time(monkeypatch):
     now = 0.0
     monkeypatch.setattr(time, "perf_counter", lambda: now)
-    for cost, fewest in [(0.1, 200), (30.0, 20)]:
+    for cost, fewest in [(0.1, 200), (30.0, 10)]:
         schedule, sampled, started = SampleSchedule(None), [], now
         for number in range(1, 100_001):
             now += 1

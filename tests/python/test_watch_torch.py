@@ -1,5 +1,6 @@
 import contextlib
 import copy
+import gc
 import math
 import pickle
 import random
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import time
 import warnings
+import weakref
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,7 @@ import mantissa
 torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 
-from torch_jobs import Model, batch, gain_at, train  # noqa: E402
+from torch_jobs import Gain, Model, batch, gain_at, train  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("no_warning_from_mantissa")
 GAIN = "blocks.1.mlp.2"
@@ -131,7 +133,7 @@ def test_a_fault_in_a_blocks_own_arithmetic_or_in_one_of_several_readers():
     assert skips(run) == [(3, "0", "forward", "forward-overflow")]
 
     job = setup()
-    job[0].blocks[0].key = nn.Sequential(type(job[0].get_submodule(GAIN))(), job[0].blocks[0].key)
+    job[0].blocks[0].key = nn.Sequential(Gain(), job[0].blocks[0].key)
     run = watched(job, 4, plant=gain_at(job[0].blocks[0].key[0], "backward_gain", math.nan, {3}))
     assert skips(run) == [(3, "blocks.0.key.0", "backward", "not-a-number")]
 
@@ -159,6 +161,20 @@ def test_a_fault_that_a_counter_sets_off_is_repeated_and_the_count_is_kept():
     assert job[0][1].calls == 6
 
 
+def test_data_that_marks_missing_values_with_nan_is_not_blamed():
+    class Filled(nn.Module):
+        def forward(self, x):
+            return x.nan_to_num()
+
+    job = setup(nn.Sequential(Filled(), Model()))
+
+    def plant(step, x):
+        x[0, 0, 0] = math.nan
+        job[0][1].get_submodule(GAIN).backward_gain = math.nan if step == 3 else 1.0
+
+    assert skips(watched(job, 4, plant=plant)) == [(3, f"1.{GAIN}", "backward", "not-a-number")]
+
+
 def test_a_fault_in_the_loss():
     model, optimizer, scaler = setup()
     with mantissa.watch(model, optimizer, scaler) as watch:
@@ -178,6 +194,13 @@ def test_without_a_scaler_the_step_that_ruins_the_weights_is_named(in_pass):
     assert (run.status, run.fields["policy"]) == ("failed", "mixed_bfloat16")
     assert [(x["step"], x["layer"], x["pass"]) for x in run.findings] == [(5, GAIN, in_pass)]
     assert run.safety == "inconclusive"  # It is NaN in float32 too.
+
+
+def test_a_backward_fault_is_seen_in_a_large_model_without_biases():
+    layers = [nn.Linear(24, 3000, bias=False), Gain(), nn.Linear(3000, 3, bias=False)]
+    job = setup(nn.Sequential(nn.Flatten(), *layers), None)
+    run = watched(job, 4, torch.bfloat16, gain_at(layers[1], "backward_gain", math.nan, {3}))
+    assert [(x["step"], x["layer"], x["pass"]) for x in run.findings] == [(3, "2", "backward")]
 
 
 def test_accumulation_a_fused_optimizer_and_a_loop_that_drops_a_step():
@@ -330,8 +353,51 @@ def test_trouble_costs_a_warning_and_no_more(trouble, said, monkeypatch):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         with mantissa.watch(*job, **options.get(trouble, {})):
+            job[1].register_step_pre_hook(lambda *_: None)
             assert train(*job, 4) == expected
     assert Path("notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("whole_step", [False, True])
+def test_a_compiled_function_around_the_model_changes_no_bit_and_gives_its_steps(whole_step):
+    def trained(watches):
+        torch._dynamo.reset()
+        model, optimizer, _ = setup(scale=None)
+
+        def loss_of(x, y):
+            return nn.functional.cross_entropy(model(x), y)
+
+        def step(x, y):
+            optimizer.zero_grad()
+            loss = loss_of(x, y)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        if whole_step:
+            step = torch.compile(step, backend="aot_eager")
+        else:
+            loss_of = torch.compile(loss_of, backend="aot_eager", fullgraph=True)
+        with mantissa.watch(model, optimizer) if watches else contextlib.nullcontext() as watch:
+            return [step(*batch(number)).item() for number in range(4)], watch
+
+    with pytest.warns(mantissa.MantissaWarning, match="No call of the model was seen"):
+        losses, watch = trained(True)
+    assert losses == trained(False)[0] == [step["loss"] for step in watch.run.steps()]
+
+
+def test_a_loop_that_keeps_its_losses_keeps_no_batches():
+    model, optimizer, _ = setup(scale=None)
+    losses, batches = [], []
+    with mantissa.watch(model, optimizer):
+        for step in range(3):
+            x = batch(step)[0]
+            losses.append(model(x).square().mean())
+            losses[-1].backward()
+            optimizer.step()
+            batches.append(weakref.ref(x))
+        gc.collect()
+        assert [each() is None for each in batches] == [True, True, False]
 
 
 def test_an_exception_passes_through_and_ends_the_run():

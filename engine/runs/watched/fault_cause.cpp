@@ -62,8 +62,8 @@ std::string describeFault(const Fault& fault, const Finding& finding, const Logg
                                   ? " at scale " + describeMagnitude(step.record.lossScale)
                                   : "";
     if (fault.source == Fault::Source::Gradients)
-        return fmt::format("{} is the last module whose gradients are {}{}, so the fault lies in it or after it",
-                           fault.module, state, scale);
+        return fmt::format("the gradients of {} are {}{}, and those of no later module are", fault.module, state,
+                           scale);
     std::string text = fmt::format("in the {} pass of {}, {} ", kStepPasses.of(fault.pass),
                                    fault.module.empty() ? "the loss" : fault.module, fault.tensor);
     text += finding.value ? "reached " + describeMagnitude(*finding.value) + scale

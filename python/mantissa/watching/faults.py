@@ -35,16 +35,16 @@ class Fault:
         }
 
 
-Mask = tuple[Module | None, str, float]
+Mask = tuple[Module | None, str, str]  # Whose tensor it is, its name, and "nan", "inf" or "-inf".
 
 
-def _infinities(each: Observation) -> set[Mask]:
-    return {(each.module, each.name, end) for end in (each.low, each.high) if math.isinf(end)}
+def _not_finite_in(each: Observation) -> set[Mask]:
+    return {(each.module, each.name, str(end)) for end in (each.low, each.high) if not math.isfinite(end)}
 
 
 def infinite_on_purpose(trace: Tracer) -> set[Mask]:
-    """Takes the trace of a healthy step. Whatever was infinite in it is a mask."""
-    return {mask for each in trace.forward for mask in _infinities(each)}
+    """Takes the trace of a healthy step. Whatever was not finite in it is a mask, or marks missing data."""
+    return {mask for each in trace.forward for mask in _not_finite_in(each)}
 
 
 def first_fault(trace: Tracer, loss: float, masks: Set[Mask]) -> tuple[Fault, Observation | None] | None:
@@ -58,8 +58,8 @@ def first_fault(trace: Tracer, loss: float, masks: Set[Mask]) -> tuple[Fault, Ob
     for order, gradient in enumerate(trace.backward):
         if not gradient.is_finite:
             fault = _fault_of(gradient, "backward", order)
-            if gradient.inputs and not gradient.has_nan and gradient.inputs[0].module is not None:
-                fault.module, fault.tensor = gradient.inputs[0].module, "the gradient of its output"
+            if gradient.cast_for is not None and not gradient.has_nan:
+                fault.module, fault.tensor = gradient.cast_for, "the gradient of its output"
             return fault, gradient
     return None
 
@@ -75,8 +75,8 @@ def _first_in_forward_pass(
     """NaN and +inf are faults. -inf may be masked scores, so it counts only if what follows it is not finite either."""
     suspect = None
     for each in observations:
-        may_be_mask = each.is_constant and (is_loss_finite or each.high != math.inf)
-        if not each.is_finite and not each.has_nan and (may_be_mask or _infinities(each) <= masks):
+        may_be_mask = each.is_constant and not each.has_nan and (is_loss_finite or each.high != math.inf)
+        if not each.is_finite and (may_be_mask or _not_finite_in(each) <= masks):
             continue
         is_weighted_layer = suspect is not None and suspect.module is not None and suspect.module.is_weighted_layer
         if each.has_nan or each.high == math.inf:

@@ -31,7 +31,7 @@ class Options(TypedDict, total=False):
     log: str | os.PathLike[str]  # The file to append to. Default: a new one in ./mantissa-logs.
     store: str | os.PathLike[str] | bool  # False writes the log alone.
     steps: int  # The job's length, for the forecast.
-    every: int  # The steps between samples. Default: as many as keep their cost at 1% of the time.
+    every: int  # The steps between samples. Default: as many as keep their cost under 1% of the time.
     float32: bool  # Whether each sample is also replayed in float32, for its local error.
     replay: bool  # False never runs the model again, and checks every module at every step instead.
 
@@ -131,6 +131,9 @@ class JobLog:
             self._close()
             if self._follower is not None:
                 self._follower.terminate()  # It stores what it has read, and ends.
+
+    def validation(self, loss: float, accuracy: float | None) -> None:
+        self.write({"validation": {"loss": float(loss), "accuracy": None if accuracy is None else float(accuracy)}})
 
     def notice(self, message: str, is_warning: bool = True) -> None:
         """Adds a sentence to the run's events, the first time that it is given."""

@@ -54,15 +54,8 @@ class KerasCallback(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float] | None = None) -> None:
         if logs and "val_loss" in logs:
-            accuracy = next(
-                (
-                    float(x)
-                    for name, x in logs.items()
-                    if name.startswith("val_") and "acc" in name and "top_k" not in name
-                ),
-                None,
-            )
-            self._log.write({"validation": {"loss": float(logs["val_loss"]), "accuracy": accuracy}})
+            names = [x for x in logs if x.startswith("val_") and "acc" in x and "top_k" not in x]
+            self._log.validation(logs["val_loss"], logs[names[0]] if names else None)
 
     def on_train_end(self, logs: object = None) -> None:
         self._end(None)

@@ -2,7 +2,7 @@
 
 import time
 
-_SHARE_OF_TIME = 0.01
+_SHARE_OF_TIME = 0.006
 _FREE_SECONDS = 0.1  # So that a job of a few seconds has samples too.
 
 

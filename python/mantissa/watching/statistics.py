@@ -47,7 +47,7 @@ def _values_of(each: Observation) -> np.ndarray:
 
 def _without_masks(each: Observation, is_healthy: bool) -> np.ndarray:
     values = _values_of(each)
-    is_mask = np.isinf(values) & is_healthy
+    is_mask = ~np.isfinite(values) & is_healthy
     if each.module is not None and not each.module.is_weighted_layer:
         is_mask |= values <= _MASKS[each.dtype]
     return values[~is_mask]

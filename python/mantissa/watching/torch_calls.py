@@ -70,7 +70,10 @@ class Listener:
 
     def end_step(self) -> None:
         """Keeps any call whose backward pass is still to come."""
-        self.calls = [call for call in self.calls[-1:] if not call.has_gradient]
+        pending = [call for call in self.calls[-1:] if not call.has_gradient]
+        for call in self.calls[: len(self.calls) - len(pending)]:
+            call.release()  # A loop that keeps its losses would keep these too, through their hooks.
+        self.calls = pending
         self.losses, self._updated, self._kept_bytes = [], None, 0
 
     def _on_eager_call(self, function: Callable[..., Any], /, *args: object, **kwargs: object) -> object:

@@ -36,6 +36,9 @@ class Call:
     gradients: dict[int, torch.Tensor] = field(default_factory=dict)
     has_gradient: bool = False
 
+    def release(self) -> None:
+        self.args, self.kwargs, self.attributes, self.outputs, self.gradients = (), {}, {}, {}, {}
+
     @staticmethod
     def now(
         modules: Sequence[torch.nn.Module], device: torch.device, args: Sequence[Any], kwargs: Mapping[str, Any]

@@ -100,9 +100,15 @@ def intercept(calls: Mapping[torch.nn.Module, Callable[..., Any]]) -> Iterator[N
 
 
 class TorchTracer(Tracer):
-    def __init__(self, modules: Mapping[torch.nn.Module, Module], takes_samples: bool, isolates: bool) -> None:
+    def __init__(
+        self,
+        modules: Mapping[torch.nn.Module, Module],
+        takes_samples: bool,
+        isolates: bool = False,
+        checks_weights: bool = True,
+    ) -> None:
         super().__init__(takes_samples, isolates)
-        self._modules = modules
+        self._modules, self._checks_weights = modules, checks_weights
         self._hooks: list[torch.utils.hooks.RemovableHandle] = []
         self._hooked_weights: dict[int, torch.Tensor] = {}
         self._is_fetched = False
@@ -129,7 +135,7 @@ class TorchTracer(Tracer):
     def _on_call(self, module: torch.nn.Module, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():
             return function(*args, **kwargs)
-        if module._parameters:
+        if self._checks_weights and module._parameters:
             self.guarded(None, self._hook_weights, module)
         return self.call(self._modules[module], function, args, kwargs)
 

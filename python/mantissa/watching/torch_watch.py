@@ -1,6 +1,5 @@
 """Records each step of a PyTorch loop."""
 
-import collections
 import contextlib
 import functools
 import itertools
@@ -18,13 +17,12 @@ import torch
 
 from ..results import Run
 from ..torch_models.wrappers import unwrap
-from . import faults, statistics
+from . import statistics
 from .job_log import JobLog, Options, Process, new_job_id, warn
 from .schedule import SampleSchedule
 from .torch_calls import Listener
-from .torch_replay import replay
-from .torch_tracer import TorchTracer, describe, dtype_name, local, sample_of, to_numpy
-from .tracer import Module
+from .torch_inspector import Inspector, WeightSample
+from .torch_tracer import TorchTracer, local, to_numpy
 
 # After a fault, the job's own passes are traced for so many steps, since the next is often near.
 _STEPS_ON_ALERT = 8
@@ -47,6 +45,19 @@ def _is_sharded(model: torch.nn.Module) -> bool:
         kind.__module__.startswith("torch.distributed.fsdp") for x in model.modules() for kind in type(x).__mro__
     )
     return is_fsdp or any(hasattr(weight, "_local_tensor") for weight in model.parameters())
+
+
+def _telltales_among(weights: list[torch.Tensor]) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+    """Returns the weights whose whole gradient is checked in a job without a scaler, and those of which a column is.
+
+    NaN reaches every earlier bias and norm, and whole rows of a matrix, so these tell of it at a fraction of the cost.
+    What they miss shows at the next step. A float16 gradient can overflow by itself.
+    """
+    ordered = sorted(weights, key=torch.numel)
+    allowed = max(1 << 16, sum(map(torch.numel, weights)) >> 10)
+    totals = itertools.accumulate(map(torch.numel, ordered))
+    whole = {x for x, total in zip(ordered, totals, strict=True) if total <= allowed or x.dtype == torch.float16}
+    return list(whole), [x for x in weights if x not in whole and x.dim() > 1 and len(x) <= allowed >> 4][:1]
 
 
 def _never_raising(method: Callable[..., None]) -> Callable[..., None]:
@@ -72,10 +83,10 @@ class Watch:
         self._optimizer = optimizer
         self._scaler = scaler if scaler is not None and scaler.is_enabled() else None
         self._exits = contextlib.ExitStack()
+        # What a failure undoes at once. The optimizer's hooks stay until the end, as it may be looping over them.
+        self._listening = self._exits.enter_context(contextlib.ExitStack())
         self._has_failed = False
         self._steps = self._faults_in_a_row = self._alert_until = 0
-        self._masks: set[faults.Mask] = set()
-        self._probing: Module | None = None  # Where the last step's gradient overflowed, if it would fit unscaled.
 
     @property
     def log(self) -> Path | None:
@@ -89,9 +100,7 @@ class Watch:
 
     def validation(self, loss: float, accuracy: float | None = None) -> None:
         """Records the result of a validation after the latest step."""
-        self._log.write(
-            {"validation": {"loss": float(loss), "accuracy": None if accuracy is None else float(accuracy)}}
-        )
+        self._log.validation(loss, accuracy)
 
     def notice(self, message: str) -> None:
         """Adds a remark to the run's events."""
@@ -110,26 +119,20 @@ class Watch:
     def _fail(self, error: Exception) -> None:
         if not self._has_failed:
             self._has_failed = True
-            self._exits.close()
+            self._listening.close()
             self._log.notice(f"Watching has stopped, and the job goes on. {type(error).__name__}: {error}")
 
     @_never_raising
     def _start(self) -> None:
         self._process = _this_process()
-        self._modules = describe(self._model)
-        self._owners = {x: own for module, own in self._modules.items() for x in module.parameters(recurse=False)}
         self._weights = [weight for group in self._optimizer.param_groups for weight in group["params"]]
-        sizes: collections.Counter[str] = collections.Counter()
-        for weight in self._weights:
-            sizes[dtype_name(weight)] += weight.numel()
-        self._weight_dtypes = {own.path: dtype_name(weight) for weight, own in self._owners.items()}
-        self._weight_dtypes[""] = sizes.most_common(1)[0][0]
-
+        self._telltales = _telltales_among(self._weights)
         self._listener = Listener(self._model, self._weights, self._fail)
         self._listener.keeps_calls = self._options.get("replay", True) and not _is_sharded(self._model)
         self._listener.on_cleared_gradients = self._on_dropped_step
-        self._listener.start(self._exits)
-        self._exits.callback(self._stop_tracing)
+        self._inspector = Inspector(self._model, self._weights, self._listener, self._log)
+        self._listener.start(self._listening)
+        self._listening.callback(self._stop_tracing)
         self._exits.callback(self._optimizer.register_step_pre_hook(self._before_update).remove)
         self._exits.callback(self._optimizer.register_step_post_hook(self._after_update).remove)
         if self._scaler is not None:
@@ -154,13 +157,13 @@ class Watch:
         self._line: dict[str, Any] | None = None
         self._trace: TorchTracer | None = None
         self._figures: dict[str, statistics.Figures] = {}
-        self._before: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
+        self._weight_samples: list[WeightSample] = []
         self._is_healthy, self._sample_seconds = True, 0.0
         is_hopeless = self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW
         self._is_sampled = self._schedule.is_due(self._steps + 1) and not is_hopeless
-        is_alert = self._steps < self._alert_until or not self._listener.keeps_calls
-        if (self._is_sampled or is_alert) and not is_hopeless:
-            self._listener.tracer = TorchTracer(self._modules, self._is_sampled, isolates=False)
+        is_thorough = self._is_sampled or self._steps < self._alert_until
+        if (is_thorough or not self._listener.keeps_calls) and not is_hopeless:
+            self._listener.tracer = TorchTracer(self._inspector.modules, self._is_sampled, checks_weights=is_thorough)
         self._started = time.perf_counter()
 
     @contextlib.contextmanager
@@ -173,27 +176,16 @@ class Watch:
     def _before_update(self, *_: object) -> None:
         if self._listener.losses:  # With a closure, the backward pass is still to come.
             self._inspect()
-        if not self._is_sampled or not self._is_healthy:
-            return
-        with self._as_sampling_time():
-            groups = [group for group in self._optimizer.param_groups if group.get("lr") != 0]
-            for weight in (
-                x for group in groups for x in group["params"] if x.grad is not None and not x.grad.is_sparse
-            ):
-                if local(weight).numel() > 0 and weight in self._owners:
-                    self._before.append((weight, sample_of(local(weight)), sample_of(local(weight.grad))))
+        if self._is_sampled and self._is_healthy:
+            with self._as_sampling_time():
+                self._weight_samples = self._inspector.sample_weights(self._optimizer)
 
     @_never_raising
     def _after_update(self, *_: object) -> None:
         self._inspect()
-        if self._before and self._line is not None:
+        if self._weight_samples and self._line is not None:
             with self._as_sampling_time():
-                parts = to_numpy([x for weight, *samples in self._before for x in (*samples, sample_of(local(weight)))])
-                updates = collections.defaultdict(list)
-                for (weight, _before, _gradient), before, gradient, after in zip(
-                    self._before, parts[::3], parts[1::3], parts[2::3], strict=True
-                ):
-                    updates[self._owners[weight].path].append(statistics.Update(before, after, gradient != 0))
+                updates = self._inspector.updates_since(self._weight_samples)
                 self._line["lost_updates"] = statistics.add_updates(self._figures, updates)
         if self._scaler is None or self._found_inf() is None:
             self._end_step()
@@ -208,20 +200,15 @@ class Watch:
 
     def _found_inf(self) -> list[torch.Tensor] | None:
         state = self._scaler._per_optimizer_states.get(id(self._optimizer)) if self._scaler is not None else None
-        return list(state["found_inf_per_device"].values()) or None if state else None
+        return list(state["found_inf_per_device"].values()) if state and state["found_inf_per_device"] else None
 
-    def _telltale_gradients(self) -> list[torch.Tensor]:
-        """Returns a number that is not finite if some gradient is not. NaN reaches every earlier bias and norm, so a
-        large model's small gradients tell of it at a fraction of the cost. What they miss shows at the next step."""
-        gradients = sorted((local(x.grad) for x in self._weights if x.grad is not None), key=torch.numel)
-        allowed = max(1 << 20, sum(map(torch.numel, gradients)) // 32)
-        sizes = itertools.accumulate(map(torch.numel, gradients))
-        chosen = [
-            x
-            for x, size in zip(gradients, sizes, strict=True)
-            if x.numel() and (size <= allowed or x.dtype == torch.float16)
-        ]
-        return torch._foreach_norm(chosen, math.inf) if chosen else []
+    def _telltale_extremes(self) -> list[torch.Tensor]:
+        """Returns numbers that are not finite if some gradient is not."""
+        small, large = ([local(x.grad) for x in weights if x.grad is not None] for weights in self._telltales)
+        parts = [x.reshape(-1) for x in small] + [x.flatten(1)[:, 0] for x in large if x.dim() > 1 and x.numel()]
+        if len({x.device for x in parts}) == 1 and self._inspector.weight_dtypes[""] != "float16":
+            parts = [torch.cat(parts)]
+        return [end for x in parts if x.numel() for end in torch.aminmax(x)]
 
     @_never_raising
     def _inspect(self, is_dropped: bool = False) -> None:
@@ -229,7 +216,7 @@ class Watch:
         found_inf, losses = self._found_inf(), self._listener.losses
         if self._line is not None or (self._scaler is not None and found_inf is None and not losses):
             return
-        values = to_numpy([*losses, *(found_inf or self._telltale_gradients())])
+        values = to_numpy([*losses, *(found_inf or self._telltale_extremes())])
         checks = np.concatenate([[0.0], *values[len(losses) :]])
         scale = float(self._scaler.get_scale()) if self._scaler is not None else 1.0
         loss = float(sum(float(each[0]) for each in values[: len(losses)])) / scale if scale else math.nan
@@ -252,109 +239,21 @@ class Watch:
         is_diagnosed = not self._is_healthy and self._faults_in_a_row < _MOST_FAULTS_IN_A_ROW
         self._line["unexamined"] = (not self._is_healthy and not is_diagnosed) or None
         if self._is_sampled or is_diagnosed:
-            with self._as_sampling_time():
-                self._trace = self._trace_of_step()
-                if self._trace is not None and self._is_sampled:
-                    self._sample(self._trace, scale)
+            self._look_inside(scale)
         if is_diagnosed:
-            self._sample_seconds = 0.0
-            fault = self._diagnose(loss, scale) or self._fault_in_gradients()
+            fault = self._inspector.fault(self._steps + 1, self._trace, loss, scale)
             self._line["fault"] = None if fault is None else fault.describe()
 
-    def _replay(self, only_first: bool = False, **how: Any) -> TorchTracer | None:
-        calls = [call for call in self._listener.calls if call.has_gradient]
-        if not self._listener.keeps_calls or not calls:
-            return None
-        try:
-            return replay(self._model, self._modules, calls[:1] if only_first else calls, **how)
-        except Exception as error:
-            reason = str(error).partition("\n")[0]
-            if how.get("in_float32"):
-                self._log.notice(f"The model cannot be replayed in float32: {reason}")
-            else:
-                self._listener.keeps_calls = False
-                self._log.notice(f"The model cannot be replayed, so its own passes are traced at every step: {reason}")
-            return None
-
-    def _trace_of_step(self) -> TorchTracer | None:
-        live = self._listener.tracer
+    def _look_inside(self, scale: float) -> None:
         # A model may communicate in ways that only a replay shows. That must be known before the first fault.
-        if live is None or self._listener.is_compiled or (self._steps == 0 and self._process.ranks > 1):
-            again = self._replay(only_first=self._is_healthy, takes_samples=self._is_sampled)
-            if again is not None:
-                return again
-        if live is None:
-            return None
-        self._sample_seconds += live.seconds
-        live.fetch()
-        return live if live.forward else None
-
-    def _sample(self, trace: TorchTracer, scale: float) -> None:
-        self._figures = statistics.describe_modules(trace, self._weight_dtypes, scale, self._is_healthy)
-        if not self._is_healthy:
-            return
-        self._masks |= faults.infinite_on_purpose(trace)
-        if not self._options.get("float32"):
-            return
-        if not self._listener.keeps_calls:
-            return self._log.notice("There are no local errors, as a sharded model or replay=False rules out a replay.")
-        how = {"only_first": True, "takes_samples": True, "with_dropout": False}
-        narrow, exact = self._replay(**how), self._replay(**how, in_float32=True)
-        if narrow is not None and exact is not None:
-            statistics.add_errors(self._figures, narrow, exact)
-
-    def _diagnose(self, loss: float, scale: float) -> faults.Fault | None:
-        probing, self._probing = self._probing, None
-        found = self._trace and faults.first_fault(self._trace, loss, self._masks)
-        if self._trace is None or not found:
-            return None
-        fault, tensor = found
-        if tensor is None:  # The loss is at fault, unless the model's outputs were and the replay did not repeat that.
-            outputs = [x for call in self._listener.calls if call.has_gradient for x in call.outputs.values()]
-            return fault if all(local(x).isfinite().all() for x in outputs) else None
-        if fault.source == "data":
-            return fault
-        if fault.in_pass == "forward":
-            return self._fault_in_weights(fault) or self._with_replayed(
-                fault, tensor, 1.0, backward=False, in_float32=True
-            )
-        from_loss = [x for call in self._listener.calls for x in call.gradients.values()]
-        if scale != 1 and fault.module is not probing and all(local(x).isfinite().all() for x in from_loss):
-            self._with_replayed(fault, tensor, scale, divisor=scale)
-        fits = (
-            fault.module is probing
-            if fault.replayed is None
-            else fault.replayed / scale <= torch.finfo(torch.float16).max
-        )
-        self._probing = fault.module if fits else None
-        return fault
-
-    def _with_replayed(self, fault: faults.Fault, tensor: Any, scale: float, **how: Any) -> faults.Fault:
-        again = self._replay(**how)
-        if again is not None and self._trace is not None:
-            largest = faults.largest_in_replay(tensor, self._trace, again, fault.in_pass)
-            fault.replayed = None if largest is None else largest * scale
-        return fault
-
-    def _fault_in_weights(self, fault: faults.Fault) -> faults.Fault | None:
-        for module in (module for module, own in self._modules.items() if own is fault.module):
-            for name, weight in module.named_parameters(recurse=False):
-                if not local(weight).isfinite().all():
-                    is_nan = bool(local(weight).isnan().any())
-                    return faults.Fault(
-                        "weights", "forward", fault.module, f"its {name}", dtype_name(weight), is_nan, fault.order
-                    )
-        return None
-
-    def _fault_in_gradients(self) -> faults.Fault | None:
-        """What is left to go by when no trace shows the fault. If all are NaN, clipping may have spread it."""
-        gradients = [(own, local(x.grad)) for x, own in self._owners.items() if x.grad is not None]
-        spoilt = [(own, x) for own, x in gradients if not x.isfinite().all()]
-        if not spoilt or len(spoilt) == len(gradients):
-            return None
-        own, gradient = spoilt[-1]
-        is_nan = bool(gradient.isnan().any())
-        return faults.Fault("gradients", "backward", own, "its gradients", dtype_name(gradient), is_nan)
+        tries_replay = self._steps == 0 and self._process.ranks > 1
+        with self._as_sampling_time():
+            self._trace = self._inspector.trace(self._is_sampled, self._is_healthy, tries_replay)
+            if self._trace is not None and self._is_sampled:
+                self._figures = self._inspector.figures(self._trace, scale, self._is_healthy)
+                if self._is_healthy and self._options.get("float32"):
+                    self._inspector.add_errors(self._figures)
+        self._sample_seconds += self._listener.tracer.seconds if self._listener.tracer else 0
 
     @_never_raising
     def _end_step(self) -> None:
@@ -367,9 +266,7 @@ class Watch:
         if self._scaler is not None and (scale := float(self._scaler.get_scale())) != line["loss_scale"]:
             line["next_loss_scale"] = scale
         self._faults_in_a_row = 0 if self._is_healthy else self._faults_in_a_row + 1
-        if self._is_healthy:
-            self._probing = None
-        else:
+        if not self._is_healthy:
             self._alert_until = self._steps + _STEPS_ON_ALERT
         with self._as_sampling_time():
             self._log.write(line | {"ms": round(1000 * (time.perf_counter() - self._started), 3)})
@@ -384,17 +281,15 @@ class Watch:
         compute = autocast or ("float16" if self._scaler is not None and self._trace is None else "float32")
         inputs = torch.utils._pytree.tree_leaves((call.args, call.kwargs)) if call else []
         rows = next((len(x) for x in inputs if isinstance(x, torch.Tensor) and x.dim() > 0), 0)
-        device, title = (
-            self._weights[0].device,
-            type(getattr(self._model, "_fsdp_wrapped_module", self._model)).__name__,
-        )
+        device = self._weights[0].device
+        title = type(getattr(self._model, "_fsdp_wrapped_module", self._model)).__name__
         group, size = self._optimizer.param_groups[0], sum(weight.numel() for weight in self._weights)
         optimizer = f"{type(self._optimizer).__name__} at {float(group.get('initial_lr', group.get('lr')) or 0):g}"
         return {
             "title": title,
             "model": f"{title} with {size:,} trainable parameters, by {optimizer}",
             "framework": "pytorch",
-            "policy": statistics.policy_of(self._trace, self._weight_dtypes[""], compute),
+            "policy": statistics.policy_of(self._trace, self._inspector.weight_dtypes[""], compute),
             "loss_scaling": "off" if self._scaler is None else "dynamic",
             "batch_size": rows * max(1, len(self._listener.losses)) * self._process.ranks or None,
             "seed": torch.initial_seed() % (1 << 53),

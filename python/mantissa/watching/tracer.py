@@ -46,6 +46,8 @@ class Observation:
     is_output: bool = False
     is_constant: bool = False  # Whether no weight has a part in it, as with a mask.
     inputs: list["Observation"] = field(default_factory=list)  # For an output: what its module was given.
+    # For a wider module's gradient that is cast back to float16: the earlier module, whose format that is.
+    cast_for: Module | None = None
 
     @property
     def is_finite(self) -> bool:
@@ -174,6 +176,7 @@ class Tracer:
 
     def _on_output(self, tensor: Any, module: Module, caller: Module, inputs: list[Observation]) -> Any:
         if (value := self._known(tensor)) is not None:
+            self._output_dtypes.setdefault(module, value.observation.dtype)
             value.holder = caller
             value.readers = [reader for reader in value.readers if reader is not module]
             return tensor
@@ -185,15 +188,14 @@ class Tracer:
     def _on_gradient(self, gradient: Any, value: _Value) -> None:
         source = value.observation
         innermost = {x for x in value.readers if not any(y.path.startswith(x.prefixes) for y in value.readers)}
-        innermost -= {x for x in innermost if x is value.holder and len(innermost) > 1}
+        innermost = innermost - {value.holder} or innermost  # The model's own path is no prefix of the others.
         reader = innermost.pop() if len(innermost) == 1 else _common_parent(innermost, value)
         is_input = value.is_alias or (reader is not value.holder and reader in value.readers)
         name = "the gradient of its input" if is_input else "a gradient"
         observation = Observation(None if value.is_alias else source.module, name, reader, *self.measure(gradient))
         observation.is_output = source.is_output and not value.is_alias
-        # A wider module's gradient overflows as it is cast back, and that format is the earlier module's.
         if observation.dtype == "float16" and self._output_dtypes.get(reader, "float32") == "float32":
-            observation.inputs = [source]
+            observation.cast_for = source.module
         self.backward.append(observation)
 
     def on_weight_gradient(self, gradient: Any, module: Module, weight: str, norm: Any) -> None:
