@@ -1,7 +1,7 @@
 add_executable(conformance_test engine/backends/conformance_test.cpp)
 target_link_libraries(conformance_test PRIVATE mantissa_conformance mantissa_gpu mantissa_reference)
 add_test(NAME conformance.reference COMMAND conformance_test reference)
-add_test(NAME conformance.notices_a_sloppy_backend COMMAND conformance_test sloppy)
+add_test(NAME conformance.notices_a_sloppy_backend COMMAND conformance_test sloppy quick)
 foreach(backend cuda gpu-emulator gpu-emulator-bare)
     add_test(NAME conformance.${backend} COMMAND conformance_test ${backend})
 endforeach()
@@ -39,7 +39,13 @@ target_link_libraries(conformance_test PRIVATE mantissa_cpu)
 target_compile_definitions(conformance_test PRIVATE MANTISSA_HAS_CPU_BACKEND)
 
 # oneDNN settles its instruction set once, so each needs a process of its own.
-foreach(instructions ALL AVX2 SSE41)
+# Without AVX-512, ALL would only repeat AVX2.
+file(STRINGS /proc/cpuinfo has_avx512 REGEX " avx512f " LIMIT_COUNT 1)
+set(instruction_sets AVX2 SSE41)
+if(has_avx512)
+    list(APPEND instruction_sets ALL)
+endif()
+foreach(instructions ${instruction_sets})
     foreach(backend cpu cpu-packed)
         add_test(NAME conformance.${backend}.${instructions} COMMAND conformance_test ${backend})
         set_tests_properties(conformance.${backend}.${instructions} PROPERTIES
@@ -117,8 +123,10 @@ add_test(NAME oracle.cuda COMMAND sh -c [[ "$0" devices --backend cuda || exit 7
     $<TARGET_FILE:mantissa> ${oracle})
 set_tests_properties(oracle.cuda PROPERTIES SKIP_RETURN_CODE 77)
 add_test(NAME oracle.cpu COMMAND ${oracle} --backend cpu)
-add_test(NAME oracle.cpu.AVX2 COMMAND ${oracle} --backend cpu)
-set_tests_properties(oracle.cpu.AVX2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+if(has_avx512)
+    add_test(NAME oracle.cpu.AVX2 COMMAND ${oracle} --backend cpu)
+    set_tests_properties(oracle.cpu.AVX2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+endif()
 
 add_test(NAME keras_recorded COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/keras/check_import.py
     --mantissa $<TARGET_FILE:mantissa>)

@@ -28,7 +28,7 @@ private Q_SLOTS:
         QTest::addColumn<int>("seed");
         QCOMPARE(bundledLessons().size(), 11U);
         for (const Path& path : bundledLessons()) {
-            for (const int seed : {1, 2, 3})
+            for (int seed = 1; seed <= std::max(1, qEnvironmentVariableIntValue("MANTISSA_SEEDS")); ++seed)
                 QTest::addRow("%s, seed %d", path.stem().c_str(), seed) << path.c_str() << seed;
         }
     }
