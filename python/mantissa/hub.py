@@ -104,7 +104,6 @@ def export_model(
         arrays["decoder_input_ids"] = _decoder_inputs(model, arrays["labels"], settings["decoder_start_ids"][0])
 
     report(0.45, "Exporting the model")
-    _set_training_mode(model)
     count, length = arrays["input_ids"].shape
     with tempfile.TemporaryDirectory(prefix="mantissa-") as folder:
         staged = Path(folder, "tokenizer.json")  # Saving the project copies it.
@@ -234,14 +233,6 @@ def _is_causal(model: Pretrained, row: np.ndarray) -> bool:
         pair = [torch.tensor([[row[0], second]]) for second in (row[1], abs(row[1] - 1))]
         first, second = (model(input_ids=ids).logits[0, 0] for ids in pair)
     return bool(torch.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True))
-
-
-def _set_training_mode(model: Pretrained) -> None:
-    model.train()
-    for module in model.modules():
-        # In training, BART and OPT branch on a random number before each layer, which an export cannot hold.
-        if hasattr(module, "layerdrop"):
-            module.training = False
 
 
 def _generation_settings(model: Pretrained, name: str) -> dict[str, Any]:

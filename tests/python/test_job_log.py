@@ -106,6 +106,14 @@ def test_a_damaged_line_is_named_and_what_came_before_it_is_kept(line, said):
     assert [(run["status"], run["steps"]) for run in mantissa.runs()] == [("interrupted", 1)]
 
 
+def test_a_damaged_last_line_is_not_taken_for_one_that_was_cut_off():
+    write([step(1)], ends=False)._close()
+    with open("job.jsonl", "a") as file:
+        file.write('{"end": "finished",}\n')
+    with pytest.raises(mantissa.MantissaError, match="line 3"):
+        read()
+
+
 def test_ranks_are_merged_and_the_earliest_fault_is_named():
     skipped = step(0, skipped=True)
     by_rank = [

@@ -114,7 +114,7 @@ def test_errors_name_the_module():
         mantissa.export(Overflowing(), "my.mantissa", {"pixels": x})
 
 
-@pytest.mark.parametrize("family", ["llama", "t5", "bert", "vit"])
+@pytest.mark.parametrize("family", ["llama", "t5", "bart", "bert", "vit"])
 def test_a_model_from_transformers_goes_in_as_it_comes(family):
     transformers = pytest.importorskip("transformers")
     torch.manual_seed(0)
@@ -128,6 +128,11 @@ def test_a_model_from_transformers_goes_in_as_it_comes(family):
             vocab_size=20, d_model=16, d_kv=8, d_ff=32, num_layers=1, num_heads=2, decoder_start_token_id=0
         )
         model = transformers.T5ForConditionalGeneration(config)
+    elif family == "bart":  # It has LayerDrop.
+        layers = {
+            f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in [("layers", 1), ("ffn_dim", 32)]
+        }
+        model = transformers.BartForConditionalGeneration(transformers.BartConfig(vocab_size=20, d_model=16, **layers))
     elif family == "bert":
         model = transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=20, **sizes))
         data = {"input_ids": ids, "attention_mask": data["attention_mask"], "label": [0, 1, 1], "text": ["a", "b", "c"]}

@@ -19,7 +19,7 @@ void nameRank(LoggedStep& step, int64_t rank, int64_t ranks) {
 }  // namespace
 
 bool isJobLog(const Path& path) {
-    std::string start(256, '\0');
+    std::string start(4096, '\0');
     if (whyRefused([&] { start.resize(streamFile(path)(start)); })) return false;
     return start.find(fmt::format("\"{}\"", kJobLogKey)) != std::string::npos;
 }
@@ -58,11 +58,15 @@ LogEntry* RankLog::peek() {
         Value json;
         const std::optional<std::string> error = whyRefused([&] { within(place, [&] { json = parseJson(*line); }); });
         const bool beginsJob = json.is<Config>() && json.as<Config>().contains(kJobLogKey);
-        if (brokenLine_ && !beginsJob) throw InputError(*brokenLine_);
+        if (!beginsJob) requireNoBrokenLine();
         brokenLine_ = error;
         if (!error) next_ = within(place, [&] { return parseLogEntry(JsonCursor(json)); });
     }
     return &*next_;
+}
+
+void RankLog::requireNoBrokenLine() const {
+    if (brokenLine_) throw InputError(*brokenLine_);
 }
 
 JobLog::JobLog(const Path& path, std::string job) : own_(path), wantedJob_(std::move(job)) {
@@ -175,6 +179,7 @@ std::optional<LogEntry> JobLog::next(bool isComplete) {
         own_.pop();
         return taken;
     }
+    if (isComplete) own_.requireNoBrokenLine();
     if (job_ && isComplete) return endJob({});
     return std::nullopt;
 }

@@ -19,6 +19,8 @@ public:
     /// Returns the next entry without taking it, or null if there is no further whole line yet. Throws InputError.
     LogEntry* peek();
     void pop() { next_.reset(); }
+    /// Throws InputError if the last whole line was not JSON.
+    void requireNoBrokenLine() const;
 
 private:
     std::optional<std::string> readLine();

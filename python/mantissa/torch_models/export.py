@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._pytree import tree_flatten_with_path
@@ -77,7 +78,13 @@ def save(model: torch.nn.Module, path: Path, arrays: Arrays, batch_size: int, lo
         name: {0: auto, 1: auto} if x.dim() == 2 and not x.is_floating_point() else {0: auto}
         for name, x in example.items()
     }
-    with without_policies(model), _in_training_mode(model), torch.enable_grad(), torch.random.fork_rng([]):
+    with (
+        without_policies(model),
+        _in_training_mode(model),
+        _without_layer_drop(model),
+        torch.enable_grad(),
+        torch.random.fork_rng([]),
+    ):
         plain = _with_plain_forward(model, list(example), is_input, loss)
         try:
             exported = torch.export.export(plain, (), example, dynamic_shapes=sizes)
@@ -99,6 +106,14 @@ def _in_training_mode(model: torch.nn.Module) -> Iterator[None]:
     finally:
         for module, mode in modes.items():
             module.training = mode
+
+
+def _without_layer_drop(model: torch.nn.Module) -> contextlib.AbstractContextManager[object]:
+    """In training, BART, OPT and Whisper branch on `torch.rand([])` before each layer. An export keeps every layer."""
+    if not any(hasattr(x, "layerdrop") or hasattr(getattr(x, "config", None), "layerdrop") for x in model.modules()):
+        return contextlib.nullcontext()
+    rand = torch.rand
+    return mock.patch.object(torch, "rand", lambda *args, **kwargs: 1.0 if args == ([],) else rand(*args, **kwargs))
 
 
 def _with_plain_forward(
