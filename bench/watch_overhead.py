@@ -59,7 +59,8 @@ def torch_job(name: str, rows: int) -> Iterator[tuple[Step, Step]]:
             scaler.step(optimizer)
             scaler.update()
 
-        step()  # It compiles, and makes the optimizer's state.
+        for _ in range(2):  # It compiles twice, since the model's first call changes its config.
+            step()
         if is_watched and name == "debugger":
             DebugUnderflowOverflow(model)
         elif is_watched:
@@ -119,12 +120,14 @@ def measure(name: str, steps: int, rows: int) -> None:
                 started = time.perf_counter()
                 both[side]()
                 seconds[side] += time.perf_counter() - started
+            if step == steps // 2 - 1:
+                halfway = list(seconds)
     follower = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - children
     samples = 0 if name == "debugger" else len({row["step"] for row in mantissa.load_run().probes()})
     ratio = (seconds[1] + follower / (os.cpu_count() or 1)) / seconds[0]
-    print(
-        f"{name}: {1000 * seconds[0] / steps:.0f} ms a step, {ratio:.3f} times that with {samples} samples", flush=True
-    )
+    late = (seconds[1] - halfway[1] + follower / (os.cpu_count() or 1) / 2) / (seconds[0] - halfway[0])
+    step_ms = 1000 * seconds[0] / steps
+    print(f"{name}: {step_ms:.0f} ms a step; {ratio:.3f} times that, {late:.3f} in the second half; {samples} samples")
 
 
 def main() -> None:

@@ -28,11 +28,12 @@ def test_planted_faults_are_named_by_module_pass_and_rank(strategy):
     assert ("mantissa:" in done.stderr) == (strategy == "ddp-with-collective"), done.stderr[-4000:]
 
     (summary,) = mantissa.runs()
-    assert (summary["status"], summary["steps"], summary["skipped_steps"]) == ("finished", 28, len(FAULTS))
+    assert (summary["status"], summary["steps"], summary["skipped_steps"]) == ("finished", 110, len(FAULTS))
     run = mantissa.load_run()
     for step, (rank, module, gain, _) in FAULTS.items():
         cause = run.explain(step)
-        if strategy == "fsdp2-compiled":  # Nothing can be seen inside a compiled block that cannot be replayed.
+        # A model that cannot be replayed is seen block by block where it is compiled, and later until it has a fault.
+        if strategy == "fsdp2-compiled" or (step == 107 and strategy not in ("ddp", "ddp-compiled")):
             module = module.removesuffix(".mlp.2")
         assert (cause["layer"], cause["pass"], cause["rank"]) == (module, gain.removesuffix("_gain"), rank)
         assert f"on rank {rank}, " in cause["cause"]

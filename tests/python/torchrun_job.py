@@ -19,6 +19,8 @@ FAULTS = {
     14: (0, "blocks.0.mlp.2", "backward_gain", math.nan),
     25: (1, "blocks.0.mlp.2", "backward_gain", 1e12),
     26: (0, "blocks.1.mlp.2", "forward_gain", math.nan),
+    107: (1, "blocks.0.mlp.2", "forward_gain", 1e6),
+    109: (1, "blocks.0.mlp.2", "forward_gain", 1e6),
 }
 
 
@@ -54,7 +56,7 @@ def final_weights(strategy, watches):
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
     scaler = (ShardedGradScaler if strategy == "fsdp1" else torch.amp.GradScaler)("cpu", init_scale=256.0)
     with mantissa.watch(model, optimizer, scaler) if watches else contextlib.nullcontext():
-        train(model, optimizer, scaler, 28, plant=plant, rank=rank)
+        train(model, optimizer, scaler, 110, plant=plant, rank=rank)
     return [getattr(weight, "_local_tensor", weight) for weight in model.parameters()]
 
 

@@ -11,7 +11,7 @@ from torch._dynamo.eval_frame import OptimizedModule
 
 from ..torch_models.wrappers import unwrap
 from .torch_replay import Call, last_outputs
-from .torch_tracer import TorchTracer, intercept, is_compiled, local, outside_compiled_code
+from .torch_tracer import TorchTracer, blocks_of, intercept, is_compiled, local, outside_compiled_code
 
 # What is kept of the model's outputs and their gradients, until the end of a step.
 _KEPT_BYTES = 512 << 20
@@ -25,13 +25,14 @@ class Listener:
         self.calls: list[Call] = []
         self.losses: list[torch.Tensor] = []  # As they were passed to backward(), and so scaled.
         self.tracer: TorchTracer | None = None  # If set, it traces the job's own passes.
+        self.traces_only_blocks = False
         self.keeps_calls = True
         self.has_seen_call = False
         self.on_cleared_gradients: Callable[[], None] = lambda: None
         self._model, self._weights, self._fail = model, weights, fail
         self._modules = list(model.modules())
         self._is_root_compiled = is_compiled(model)
-        self._visible = list(outside_compiled_code(model))
+        self._visible, self._blocks = list(outside_compiled_code(model)), list(blocks_of(model))
         self.is_compiled = self._is_root_compiled or any(map(is_compiled, self._visible))
         self._root = contextlib.ExitStack()
         self._is_in_backward = self._has_new_gradient = self._hears_gradients = False
@@ -89,9 +90,8 @@ class Listener:
         if self.tracer is None or len(self.calls) >= _KEPT_CALLS:
             result = function(*args, **kwargs)
         else:
-            result = self.tracer.run(
-                self._model, [] if self._is_root_compiled else self._visible, function, args, kwargs
-            )
+            traced = [] if self._is_root_compiled else self._blocks if self.traces_only_blocks else self._visible
+            result = self.tracer.run(self._model, traced, function, args, kwargs)
         if call is not None:
             self._guarded(self._keep, call, result)
         return result

@@ -57,7 +57,7 @@ class Inspector:
                 self._log.notice(f"The model cannot be replayed in float32: {reason}")
             else:
                 self._listener.keeps_calls = False
-                self._log.notice(f"The model cannot be replayed, so its own passes are traced at every step: {reason}")
+                self._log.notice(f"The model cannot be replayed, so its own passes are checked at every step: {reason}")
             return None
 
     def figures(self, trace: TorchTracer, scale: float, is_healthy: bool) -> dict[str, statistics.Figures]:

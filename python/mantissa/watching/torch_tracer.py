@@ -80,6 +80,19 @@ def outside_compiled_code(module: torch.nn.Module) -> Iterator[torch.nn.Module]:
             yield from outside_compiled_code(child)
 
 
+def is_fsdp_unit(module: torch.nn.Module) -> bool:
+    return any(kind.__module__.startswith("torch.distributed.fsdp") for kind in type(module).__mro__)
+
+
+def blocks_of(module: torch.nn.Module) -> Iterator[torch.nn.Module]:
+    """Yields the outermost submodules that FSDP shards by themselves, or that are in a ModuleList."""
+    for child in module.children():
+        if is_fsdp_unit(child) or is_compiled(child) or isinstance(module, torch.nn.ModuleList):
+            yield child
+        else:
+            yield from blocks_of(child)
+
+
 @contextlib.contextmanager
 def intercept(calls: Mapping[torch.nn.Module, Callable[..., Any]]) -> Iterator[None]:
     """Has each module call `calls[module](inner, *args, **kwargs)`, where `inner` is what it would have done.

@@ -22,10 +22,12 @@ from .job_log import JobLog, Options, Process, new_job_id, warn
 from .schedule import SampleSchedule
 from .torch_calls import Listener
 from .torch_inspector import Inspector, WeightSample
-from .torch_tracer import TorchTracer, local, to_numpy
+from .torch_tracer import TorchTracer, is_fsdp_unit, local, to_numpy
 
 # After a fault, the job's own passes are traced for so many steps, since the next is often near.
 _STEPS_ON_ALERT = 8
+# A model that cannot be replayed is checked module by module for so many steps, and then block by block.
+_FIRST_STEPS = 100
 _MOST_FAULTS_IN_A_ROW = 20
 _watch_numbers = itertools.count()
 
@@ -41,10 +43,7 @@ def _this_process() -> Process:
 
 
 def _is_sharded(model: torch.nn.Module) -> bool:
-    is_fsdp = any(
-        kind.__module__.startswith("torch.distributed.fsdp") for x in model.modules() for kind in type(x).__mro__
-    )
-    return is_fsdp or any(hasattr(weight, "_local_tensor") for weight in model.parameters())
+    return any(map(is_fsdp_unit, model.modules())) or any(hasattr(x, "_local_tensor") for x in model.parameters())
 
 
 def _telltales_among(weights: list[torch.Tensor]) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
@@ -162,6 +161,8 @@ class Watch:
         is_hopeless = self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW
         self._is_sampled = self._schedule.is_due(self._steps + 1) and not is_hopeless
         is_thorough = self._is_sampled or self._steps < self._alert_until
+        is_settled = self._steps >= _FIRST_STEPS and self._options.get("replay", True)
+        self._listener.traces_only_blocks = is_settled and not is_thorough
         if (is_thorough or not self._listener.keeps_calls) and not is_hopeless:
             self._listener.tracer = TorchTracer(self._inspector.modules, self._is_sampled, checks_weights=is_thorough)
         self._started = time.perf_counter()
