@@ -14,6 +14,7 @@ from .program import Line
 
 _COLORS = {"safe": "#2e9e6b", "unsafe": "#d64550", "inconclusive": "#d9962b"}
 _SHOWN_ROWS = 40
+_LINE_WIDTH = 120
 
 
 class Table(list[Line]):
@@ -34,9 +35,15 @@ class Table(list[Line]):
         return [self.columns, *([cell(row.get(name)) for name in self.columns] for row in rows)]
 
     def __repr__(self) -> str:
+        if not self:
+            return "(no rows)"
         cells = self._cells()
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells) if self else "(no rows)"
+        widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)][:-1]
+        lines = []
+        for *first, last in cells:  # The last column may hold sentences.
+            wrapped = textwrap.wrap(last, max(40, _LINE_WIDTH - sum(widths)), break_long_words=False)
+            lines.append("".join(map(str.ljust, first, widths)) + ("\n" + " " * sum(widths)).join(wrapped))
+        return "\n".join(line.rstrip() for line in lines)
 
     def _repr_html_(self) -> str:
         def row(cells: list[str], tag: str) -> str:
@@ -77,7 +84,9 @@ class _Verdict:
 
     def __repr__(self) -> str:
         details = self._details()
-        message, *notices = (textwrap.fill(x, 100, break_long_words=False) for x in [self.message, *self.notices])
+        message, *notices = (
+            textwrap.fill(x, _LINE_WIDTH, break_long_words=False) for x in [self.message, *self.notices]
+        )
         return "\n\n".join([f"{self._heading()}\n{message}", *([repr(details)] if details else []), *notices])
 
     def _repr_html_(self) -> str:

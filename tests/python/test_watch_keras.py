@@ -56,6 +56,7 @@ def data(spike=None):
 
 
 def fit(model, rows, *callbacks, **options):
+    keras.utils.set_random_seed(1)  # On PyTorch, dropout draws from the global generator.
     return model.fit(*rows, batch_size=8, shuffle=False, verbose=0, callbacks=list(callbacks), **options).history
 
 

@@ -125,7 +125,7 @@ LoggedStep* JobLog::advanceTo(OtherRank& other, int64_t step) {
     return nullptr;
 }
 
-bool JobLog::mergeRanks(LoggedStep& step, bool isComplete) {
+bool JobLog::mergeRanks(LoggedStep& step, const JobHeader& header, bool isComplete) {
     const auto now = std::chrono::steady_clock::now();
     const bool mayWait = !isComplete && now - waitingSince_.value_or(now) < kPatience;
     std::vector<std::pair<int64_t, LoggedStep*>> ready;
@@ -146,7 +146,7 @@ bool JobLog::mergeRanks(LoggedStep& step, bool isComplete) {
             "From step {}, there is no log of rank{} {} beside this one, so a fault there would not be named.",
             step.record.step, missing.size() > 1 ? "s" : "", shortList(missing))};
     waitingSince_.reset();
-    const JobHeader& header = job_.value();
+
     nameRank(step, header.rank, header.ranks);
     for (int64_t count = 1; const auto& [rank, same] : ready) {
         nameRank(*same, rank, header.ranks);
@@ -168,7 +168,7 @@ std::optional<LogEntry> JobLog::next(bool isComplete) {
             if (step->record.step != steps_ + 1)
                 refuse("{}: step {} follows step {}. Two processes may have written to this file at once.",
                        own_.path().string(), step->record.step, steps_);
-            if (!mergeRanks(*step, isComplete)) return std::nullopt;
+            if (!mergeRanks(*step, *job_, isComplete)) return std::nullopt;
             ++steps_;
         } else if (auto* const validation = std::get_if<ValidationRecord>(entry)) {
             validation->step = steps_;

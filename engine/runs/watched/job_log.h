@@ -60,7 +60,7 @@ private:
     /// Takes the rank's entries before that step. Returns null if it has no such step, or none yet.
     LoggedStep* advanceTo(OtherRank& other, int64_t step);
     /// Returns false if some rank is still worth waiting for.
-    bool mergeRanks(LoggedStep& step, bool isComplete);
+    bool mergeRanks(LoggedStep& step, const JobHeader& header, bool isComplete);
 
     RankLog own_;
     std::string wantedJob_;

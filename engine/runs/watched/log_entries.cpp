@@ -143,7 +143,7 @@ void mergeProbes(ProbeRecord& probe, const ProbeRecord& other) {
               &LayerStatistics::lostUpdates, &LayerStatistics::addedError})
             layer.*figure = std::max(layer.*figure, more.*figure);
         if (more.gradientCosine)
-            layer.gradientCosine = std::min(layer.gradientCosine.value_or(1), *more.gradientCosine);
+            layer.gradientCosine = std::min(layer.gradientCosine.value_or(1), more.gradientCosine.value_or(1));
     }
 }
 

@@ -13,7 +13,7 @@ import keras
 from ..results import Run
 from . import faults, statistics
 from .job_log import JobLog, Options, Process, new_job_id
-from .keras_replay import KerasTracer, describe, owners_of_variables, replay, sample_of, to_numpy
+from .keras_replay import KerasTracer, describe, owners_of_variables, replay, rewinder, sample_of, to_numpy
 from .keras_steps import StepTap
 from .schedule import SampleSchedule
 
@@ -121,6 +121,7 @@ class KerasCallback(keras.callbacks.Callback):  # type: ignore[misc]
         if self._is_sampled:
             self._values = self._current_values()
         self._seed_values = {id(x): to_numpy(self._value_of(x)).copy() for x in self._seeds if self._may_replay}
+        self._rewind = rewinder(model)
         self._rate = self._learning_rate()
         self._sample_seconds = time.perf_counter() - self._started
 
@@ -158,10 +159,10 @@ class KerasCallback(keras.callbacks.Callback):  # type: ignore[misc]
         """A skip leaves the weights as the step found them. A step that was applied has only the last sample's."""
         values = (self._current_values() if is_skipped and not self._is_sampled else self._values) | self._seed_values
 
-        def again(scale: float, in_float32: bool = False) -> KerasTracer:
-            return replay(self._watched, self._modules, batch, values, scale, in_float32)[0]
+        def again(scale: float, **how: bool) -> KerasTracer:
+            return replay(self._watched, self._modules, batch, values, self._rewind, scale, **how)[0]
 
-        trace, replayed_loss = replay(self._watched, self._modules, batch, values, scale)
+        trace, replayed_loss = replay(self._watched, self._modules, batch, values, self._rewind, scale)
         is_healthy = math.isfinite(loss) and not is_skipped
         fields: dict[str, Any] = {}
         if self._is_sampled:
@@ -170,7 +171,8 @@ class KerasCallback(keras.callbacks.Callback):  # type: ignore[misc]
                 self._masks |= faults.infinite_on_purpose(trace)
                 fields["lost_updates"] = statistics.add_updates(figures, self._updates(trace))
                 if self._options.get("float32"):
-                    statistics.add_errors(figures, trace, again(scale, in_float32=True))
+                    narrow, exact = (again(scale, in_float32=x, with_dropout=False) for x in (False, True))
+                    statistics.add_errors(figures, narrow, exact)
             fields["modules"] = list(figures.values())
         is_repeated = math.isfinite(loss) == math.isfinite(replayed_loss)
         if not is_healthy and is_repeated and (found := faults.first_fault(trace, loss, self._masks)):

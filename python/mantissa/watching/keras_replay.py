@@ -1,12 +1,14 @@
 """Runs a batch through a Keras model again, eagerly and without state, under the tracer."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
 import keras
 import numpy as np
+from keras.src import backend
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
 from .tracer import Module, Tracer, stride_for
@@ -105,6 +107,16 @@ def _gradients(loss_of: Callable[[Sequence[Any]], Any], weights: Sequence[Any]) 
     return [None if x is None else tensorflow.convert_to_tensor(x) for x in tape.gradient(loss, weights)]
 
 
+def rewinder(model: keras.Model) -> Callable[[], None]:
+    """Returns a function that sets the back end's own generators to where they stand now. Only PyTorch has such."""
+    if keras.backend.backend() != "torch" or not model.weights:
+        return lambda: None
+    from .torch_replay import random_states, set_random_states
+
+    device = model.weights[0].value.device
+    return functools.partial(set_random_states, device, random_states(device))
+
+
 @contextlib.contextmanager
 def _in_float32(model: keras.Model) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
@@ -123,8 +135,10 @@ def replay(
     modules: Mapping[int, Module],
     batch: Any,
     values: Values,
+    rewind: Callable[[], None],
     scale: float,
     in_float32: bool = False,
+    with_dropout: bool = True,
 ) -> tuple[KerasTracer, float]:
     """Returns the trace of both passes and the loss, with these values for the variables, none of which changes."""
     tracer = KerasTracer()
@@ -150,8 +164,14 @@ def replay(
         return loss * scale
 
     others = [each for each in [*model.non_trainable_variables, *model.metrics_variables] if id(each) in values]
-    policies = _in_float32(model) if in_float32 else contextlib.nullcontext()
-    with policies, mock.patch.object(keras.Layer, "__call__", traced_call):
+    with contextlib.ExitStack() as stack:
+        stack.callback(rewinder(model))
+        rewind()
+        if in_float32:
+            stack.enter_context(_in_float32(model))
+        if not with_dropout:  # Some back ends draw other masks for float32 than for 16 bits.
+            stack.enter_context(mock.patch.object(backend.random, "dropout", lambda inputs, *_, **__: inputs))
+        stack.enter_context(mock.patch.object(keras.Layer, "__call__", traced_call))
         gradients = _gradients(scaled_loss, [value_of(each) for each in trainable])
     owners = owners_of_variables(model, modules)
     for variable, gradient in reversed(list(zip(trainable, gradients, strict=True))):

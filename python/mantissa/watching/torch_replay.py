@@ -45,15 +45,15 @@ class Call:
     ) -> "Call":
         autocast = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else None
         attributes = {module: vars(module).copy() for module in modules}
-        return Call(args, kwargs, device, autocast, _random_states(device), attributes)
+        return Call(args, kwargs, device, autocast, random_states(device), attributes)
 
 
-def _random_states(device: torch.device) -> list[torch.Tensor]:
+def random_states(device: torch.device) -> list[torch.Tensor]:
     own = [] if device.type == "cpu" else [torch.get_device_module(device).get_rng_state(device)]
     return [torch.get_rng_state(), *own]
 
 
-def _set_random_states(device: torch.device, states: Sequence[torch.Tensor]) -> None:
+def set_random_states(device: torch.device, states: Sequence[torch.Tensor]) -> None:
     torch.set_rng_state(states[0])
     if device.type != "cpu":
         torch.get_device_module(device).set_rng_state(states[1], device)
@@ -132,10 +132,10 @@ def _as_it_was(call: Call, in_float32: bool) -> Iterator[None]:
         vars(module).update(attributes)
 
     with contextlib.ExitStack() as undo:
-        undo.callback(_set_random_states, call.device, _random_states(call.device))
+        undo.callback(set_random_states, call.device, random_states(call.device))
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())
-        _set_random_states(call.device, call.random_states)
+        set_random_states(call.device, call.random_states)
         for module, attributes in call.attributes.items():
             undo.callback(restore, module, vars(module).copy())
             restore(module, {k: copy.copy(x) if type(x) in (list, dict, set) else x for k, x in attributes.items()})

@@ -44,7 +44,7 @@ class Observation:
     sample: Any = None
     norm: Any = None  # Only for a weight's gradient.
     is_output: bool = False
-    is_constant: bool = False  # Whether no weight has a part in it, as with a mask.
+    is_constant: bool = False  # Whether it has no gradient and is no frozen layer's output, as with a mask.
     inputs: list["Observation"] = field(default_factory=list)  # For an output: what its module was given.
     # For a wider module's gradient that is cast back to float16: the earlier module, whose format that is.
     cast_for: Module | None = None
@@ -151,7 +151,7 @@ class Tracer:
 
     def _observe(self, tensor: Any, maker: Module | None, name: str) -> Observation:
         observation = Observation(maker, name, maker, *self.measure(tensor))
-        observation.is_constant = not self.is_differentiable(tensor) and not (maker and maker.has_weights)
+        observation.is_constant = not self.is_differentiable(tensor) and not (maker and maker.is_weighted_layer)
         self.forward.append(observation)
         return observation
 
