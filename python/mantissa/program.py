@@ -49,13 +49,8 @@ def environment() -> dict[str, str]:
 
 def options(values: Mapping[str, object]) -> list[str]:
     """Turns {"batch_size": 8, "no_twin": True, "seed": None} into ["--batch-size=8", "--no-twin"]."""
-    flags = []
-    for name, value in values.items():
-        flag = "--" + name.replace("_", "-")
-        for each in value if isinstance(value, list | tuple) else [value]:
-            if each is not None and each is not False:
-                flags.append(flag if each is True else f"{flag}={each}")
-    return flags
+    flags = {"--" + name.replace("_", "-"): x for name, x in values.items() if x is not None and x is not False}
+    return [flag if value is True else f"{flag}={value}" for flag, value in flags.items()]
 
 
 def start(*arguments: object, **popen: Any) -> subprocess.Popen[str]:
@@ -79,9 +74,8 @@ def parse_line(text: str) -> Line:
 
 def run(*arguments: object, on_line: Callable[[Line], None] | None = None, as_json: bool = True) -> list[Line]:
     """Runs a command, and returns its lines. A run that fails is a result, but a refusal raises MantissaError.
+
     The last line of a result also has `notices`, which are what the program said on standard error.
-
-
     Ctrl+C stops the program as it would in a terminal, so that a run can be resumed, and is then raised again.
     """
     lines = []

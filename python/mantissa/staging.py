@@ -41,12 +41,17 @@ class Staged:
         return [self.model, *settings, *self.options, *([f"--data={self.data}"] if self.data else [])]
 
 
+def scratch_folder() -> str:
+    """/tmp is often in memory, and a model may be large."""
+    return os.environ.get("TMPDIR", "/var/tmp")
+
+
 def is_keras(model: object) -> bool:
-    """Ask this first. On Keras's torch back end, a model is a torch.nn.Module too."""
     return "keras" in sys.modules and isinstance(model, sys.modules["keras"].Model)
 
 
 def is_torch(model: object) -> bool:
+    """On Keras's torch back end, a Keras model is a torch.nn.Module too, but does not count."""
     return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module) and not is_keras(model)
 
 
@@ -57,8 +62,7 @@ def stage(model: object, data: object, policy: str | None, setup: Setup) -> Iter
         raise TypeError(f"Unknown argument {unknown.pop()!r}. The others are {', '.join(Setup.__annotations__)}.")
     if not is_torch(model) and setup.keys() & {"loss", "optimizer"}:
         raise TypeError("loss and optimizer are for a torch.nn.Module. Compile a Keras model with its own.")
-    # /tmp is often in memory, and a model may be large.
-    with tempfile.TemporaryDirectory(prefix="mantissa-", dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
+    with tempfile.TemporaryDirectory(prefix="mantissa-", dir=scratch_folder()) as folder:
         staged = _write(model, data, Path(folder), setup)
         for key, name in [("training.batch_size", "batch_size"), ("data.validation_split", "validation_split")]:
             if name in setup:

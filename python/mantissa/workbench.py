@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from . import program
 from .errors import MantissaError, ModelError
 from .results import Advice, Run, Table
-from .staging import Setup, is_keras, is_torch, stage
+from .staging import Setup, is_keras, is_torch, scratch_folder, stage
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -159,7 +159,7 @@ def window(
     else:
         if data is not None or not isinstance(target, str | os.PathLike | None):
             # The window reads the data whenever it trains, so these files must outlast this process.
-            folder = tempfile.mkdtemp(prefix="mantissa-", dir=os.environ.get("TMPDIR", "/var/tmp"))
+            folder = tempfile.mkdtemp(prefix="mantissa-", dir=scratch_folder())
             target = export(target, Path(folder, "model.mantissa"), data, **setup)
         arguments = [*([] if target is None else [Path(target).absolute()]), *program.options({"store": store})]
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as errors:

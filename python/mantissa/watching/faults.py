@@ -7,6 +7,9 @@ from typing import Any
 
 from .tracer import LOSS, Module, Observation, Tracer
 
+# After so many faulty steps in a row, no more are sampled or replayed until one succeeds.
+MOST_IN_A_ROW = 20
+
 
 @dataclass
 class Fault:

@@ -36,6 +36,14 @@ class Options(TypedDict, total=False):
     replay: bool  # False never runs the model again, and checks every module at every step instead.
 
 
+def check_options(options: Options) -> None:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"Unknown argument {unknown.pop()!r}. The others are {', '.join(Options.__annotations__)}.")
+    for name in ("steps", "every"):
+        if not isinstance(value := options.get(name, 1), int) or value < 1:
+            raise ValueError(f"{name} is {value!r}, but must be a whole number from 1.")
+
+
 @dataclass(frozen=True)
 class Process:
     """This process's place in its job."""
@@ -68,11 +76,7 @@ class JobLog:
     """Nothing here raises for a full disk or a missing program."""
 
     def __init__(self, options: Options) -> None:
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise TypeError(f"Unknown argument {unknown.pop()!r}. The others are {', '.join(Options.__annotations__)}.")
-        for name in ("steps", "every"):
-            if not isinstance(value := options.get(name, 1), int) or value < 1:
-                raise ValueError(f"{name} is {value!r}, but must be a whole number from 1.")
+        check_options(options)
         self.path: Path | None = None
         self.run: Run | None = None  # On rank 0, once the job has ended and is in the store.
         self._options = options
@@ -142,6 +146,9 @@ class JobLog:
             self.write({"notice": message})
             if is_warning:
                 warn(message)
+
+    def watching_stopped(self, error: Exception) -> None:
+        self.notice(f"Watching has stopped, and the job goes on. {type(error).__name__}: {error}")
 
     def end(self, error: BaseException | None = None) -> None:
         is_stop = isinstance(error, KeyboardInterrupt | SystemExit)

@@ -20,8 +20,6 @@ from .schedule import SampleSchedule
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_MOST_FAULTS_IN_A_ROW = 20
-
 
 def _is_distributed(model: keras.Model) -> bool:
     replicas = getattr(getattr(model, "distribute_strategy", None), "num_replicas_in_sync", 1)
@@ -74,7 +72,7 @@ class KerasCallback(keras.callbacks.Callback):  # type: ignore[misc]
                     method(*arguments)
             except Exception as error:
                 self._has_failed = True
-                self._log.notice(f"Watching has stopped, and the job goes on. {type(error).__name__}: {error}")
+                self._log.watching_stopped(error)
 
         return guarded
 
@@ -114,9 +112,9 @@ class KerasCallback(keras.callbacks.Callback):  # type: ignore[misc]
         if self._steps == 0:
             self._seeds = [each.state for layer in model._flatten_layers() for each in layer._seed_generators]
             self._next_scale = self._scale()
-        is_hopeless = self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW
+        keeps_failing = self._faults_in_a_row >= faults.MOST_IN_A_ROW
         self._is_sampled = (
-            self._may_replay and model.built and self._schedule.is_due(self._steps + 1) and not is_hopeless
+            self._may_replay and model.built and self._schedule.is_due(self._steps + 1) and not keeps_failing
         )
         if self._is_sampled:
             self._values = self._current_values()
@@ -140,7 +138,7 @@ class KerasCallback(keras.callbacks.Callback):  # type: ignore[misc]
         line["ms"] = round(1000 * (started - self._started), 3)
         if self._steps == 0:
             self._log.begin(Process(new_job_id()), self._header(batch))
-        is_diagnosed = not is_healthy and self._faults_in_a_row < (_MOST_FAULTS_IN_A_ROW if is_skipped else 1)
+        is_diagnosed = not is_healthy and self._faults_in_a_row < (faults.MOST_IN_A_ROW if is_skipped else 1)
         line["unexamined"] = (not is_healthy and not is_diagnosed) or None
         try:
             if self._may_replay and (self._is_sampled or is_diagnosed):

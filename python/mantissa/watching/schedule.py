@@ -19,16 +19,16 @@ class SampleSchedule:
         self._every = every
         self._started = time.perf_counter()
         self._spent = self._last_cost = 0.0
-        self._is_owed = True
+        self._needs_healthy_sample = True
 
     def is_due(self, step: int) -> bool:
         if self._every is not None:
-            return self._is_owed or step % self._every == 0
+            return self._needs_healthy_sample or step % self._every == 0
         allowed = max(_SHARE_OF_TIME * (time.perf_counter() - self._started), _FREE_SECONDS)
-        return self._is_owed or (_is_on_grid(step) and self._spent + self._last_cost <= allowed)
+        return self._needs_healthy_sample or (_is_on_grid(step) and self._spent + self._last_cost <= allowed)
 
     def record(self, seconds: float, was_healthy: bool) -> None:
         """A step that was skipped says little about ranges, so the next is sampled too."""
         self._spent += seconds
         self._last_cost = seconds
-        self._is_owed = not was_healthy
+        self._needs_healthy_sample = not was_healthy

@@ -17,7 +17,7 @@ import torch
 
 from ..results import Run
 from ..torch_models.wrappers import unwrap
-from . import statistics
+from . import faults, statistics
 from .job_log import JobLog, Options, Process, new_job_id, warn
 from .schedule import SampleSchedule
 from .torch_calls import Listener
@@ -28,7 +28,6 @@ from .torch_tracer import TorchTracer, is_fsdp_unit, local, to_numpy
 _STEPS_ON_ALERT = 8
 # A model that cannot be replayed is checked module by module for so many steps, and then block by block.
 _FIRST_STEPS = 100
-_MOST_FAULTS_IN_A_ROW = 20
 _watch_numbers = itertools.count()
 
 
@@ -119,7 +118,7 @@ class Watch:
         if not self._has_failed:
             self._has_failed = True
             self._listening.close()
-            self._log.notice(f"Watching has stopped, and the job goes on. {type(error).__name__}: {error}")
+            self._log.watching_stopped(error)
 
     @_never_raising
     def _start(self) -> None:
@@ -158,12 +157,12 @@ class Watch:
         self._figures: dict[str, statistics.Figures] = {}
         self._weight_samples: list[WeightSample] = []
         self._is_healthy, self._sample_seconds = True, 0.0
-        is_hopeless = self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW
-        self._is_sampled = self._schedule.is_due(self._steps + 1) and not is_hopeless
+        keeps_failing = self._faults_in_a_row >= faults.MOST_IN_A_ROW
+        self._is_sampled = self._schedule.is_due(self._steps + 1) and not keeps_failing
         is_thorough = self._is_sampled or self._steps < self._alert_until
         is_settled = self._steps >= _FIRST_STEPS and self._options.get("replay", True)
         self._listener.traces_only_blocks = is_settled and not is_thorough
-        if (is_thorough or not self._listener.keeps_calls) and not is_hopeless:
+        if (is_thorough or not self._listener.keeps_calls) and not keeps_failing:
             self._listener.tracer = TorchTracer(self._inspector.modules, self._is_sampled, checks_weights=is_thorough)
         self._started = time.perf_counter()
 
@@ -237,7 +236,7 @@ class Watch:
                 "No call of the model was seen, so its modules are not sampled. That happens if a compiled function "
                 "calls it, or if its forward() is called directly."
             )
-        is_diagnosed = not self._is_healthy and self._faults_in_a_row < _MOST_FAULTS_IN_A_ROW
+        is_diagnosed = not self._is_healthy and self._faults_in_a_row < faults.MOST_IN_A_ROW
         self._line["unexamined"] = (not self._is_healthy and not is_diagnosed) or None
         if self._is_sampled or is_diagnosed:
             self._look_inside(scale)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import transformers
 
 from ..results import Run
-from .job_log import JobLog, Options
+from .job_log import Options, check_options
 from .torch_watch import Watch
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
     """Records each call of `Trainer.train()` as a run. It takes the keyword arguments of mantissa.watch()."""
 
     def __init__(self, **options: "Unpack[Options]") -> None:
-        JobLog(options)  # A wrong argument is refused now, and not once the job has begun.
+        check_options(options)  # A wrong argument is refused now, and not once the job has begun.
         self._options = options
         self._watch: Watch | None = None
         self._is_watching = False
