@@ -211,7 +211,7 @@ def test_every_command_takes_a_watched_run_or_says_why_not():
         half.export("model.mantissa")
 
 
-def test_the_program_follows_a_log_as_it_grows():
+def test_the_program_follows_a_log_as_it_grows(empty_store):
     log = write([step(1)], ends=False, store=True)
     for count in (1, 2):
         deadline = time.monotonic() + 60

@@ -408,7 +408,7 @@ def test_an_exception_passes_through_and_ends_the_run():
     assert "ZeroDivisionError" in watch.run.fields["reason"]
 
 
-def test_a_job_is_live_in_the_store_and_interrupted_once_it_is_killed():
+def test_a_job_is_live_in_the_store_and_interrupted_once_it_is_killed(empty_store):
     script = """
 import mantissa, time, torch
 from torch_jobs import Model, train
