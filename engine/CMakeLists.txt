@@ -2,8 +2,9 @@ find_package(Threads REQUIRED)
 
 mantissa_library(numerics FOLDERS numerics)
 mantissa_library(ops FOLDERS ops PUBLIC mantissa_numerics)
-# Every batch goes through its conversion loops, which GCC does not vectorize at -O2.
-set_source_files_properties(ops/upload_download.cpp PROPERTIES
+# Every batch goes through the loops of one, and every probe of a recipe through the other's. GCC does not vectorize
+# them at -O2.
+set_source_files_properties(ops/upload_download.cpp ops/fake_quantize.cpp PROPERTIES
     COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_UNITY_BUILD_INCLUSION ON)
 mantissa_library(reference FOLDERS backends/reference PUBLIC mantissa_ops)
 mantissa_library(conformance FOLDERS backends/conformance PUBLIC mantissa_ops PRIVATE mantissa_reference)

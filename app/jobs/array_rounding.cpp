@@ -1,7 +1,6 @@
 #include "app/jobs/array_rounding.h"
 
-#include "engine/backends/reference/reference_backend.h"
-#include "engine/ops/operations.h"
+#include "engine/ops/fake_quantize.h"
 
 namespace mantissa {
 namespace {
@@ -21,16 +20,12 @@ Array roundArray(const Array& array, Format format, const RoundingRule& rule, Ra
     return {array.shape, rounded<float>(array, format, rule, key)};
 }
 
-Array quantizeArray(const Array& array, const Quantization& quantization) {
-    std::vector<float> given = rounded<float>(array, kFloat32, {}, RandomKey()), result(given.size());
-    if (!given.empty()) {
-        const int64_t length = array.shape.empty() ? 1 : array.shape.back();
-        const TensorType type{{array.size() / length, length, 1}};
-        const std::array addresses{reinterpret_cast<std::byte*>(given.data()),
-                                   reinterpret_cast<std::byte*>(result.data())};
-        runOnReference(Quantize{quantization, 0, 1}, {type, type}, addresses);
-    }
-    return {array.shape, std::move(result)};
+Array quantizeArray(const Array& array, const Quantization& quantization, RandomKey key) {
+    std::vector<float> values = rounded<float>(array, kFloat32, {}, key);
+    if (values.empty()) return {array.shape, std::move(values)};
+    const int64_t length = array.shape.empty() ? 1 : array.shape.back();
+    return {array.shape,
+            fakeQuantize(std::move(values), {array.size() / length, length, 1}, quantization, {.key = key}).values};
 }
 
 }  // namespace mantissa

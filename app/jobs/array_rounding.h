@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/numerics/operand_format.h"
+#include "engine/numerics/quantization.h"
 #include "engine/numerics/random.h"
 #include "engine/numerics/rounding.h"
 #include "engine/ops/array.h"
@@ -13,6 +13,6 @@ Array roundArray(const Array& array, Format format, const RoundingRule& rule, Ra
 
 /// Quantizes the array to a scaled format, such as MXFP4, and dequantizes it to floats again. Blocks run along the last
 /// axis.
-Array quantizeArray(const Array& array, const Quantization& quantization);
+Array quantizeArray(const Array& array, const Quantization& quantization, RandomKey key);
 
 }  // namespace mantissa

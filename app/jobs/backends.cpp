@@ -107,7 +107,8 @@ std::map<std::string, std::string> describeGpuRnnPaths(const Graph& graph, const
         if (op == nullptr) continue;
         const std::string& layer = graph.nodes[origin.node].layer;
         // Normally the planner sets the operand quantization, but no plan is made here.
-        if (const auto operands = model.policies.at(layer).operands) op->params.operands = quantizationOf(*operands);
+        const std::optional<Recipe>& recipe = model.policies.at(layer).recipe;
+        if (recipe && model.quantizedLayers.contains(layer)) op->params.operands = (*recipe)[OperandRole::FpropInput];
         std::string& path = paths[layer];
         if (const std::optional<std::string> reason = gpu::whyStepIsNotFused(op->params, model.program.tensors())) {
             path = "the general path, since " + *reason;

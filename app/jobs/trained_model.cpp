@@ -28,7 +28,7 @@ TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project
         for (const SlotSpec& slot : namedSlotsOf(variable, rule, exclusions))
             optimizer.slots.insert(saved.extract(slot.name));
     }
-    for (const Variable& state : model.scalingState) weights[state.name] = initialScalingState(state, saved);
+    for (const Variable& state : allScalingState(model)) weights[state.name] = initialScalingState(state, saved);
     if (LossScaler(project.variants.front().lossScale, model.scalesByDefault).mode() == LossScaleMode::Dynamic)
         optimizer.scaler = checkpoint.trainer.scaler;
     return {std::make_shared<const Weights>(std::move(weights)), std::move(optimizer), checkpoint.policies,

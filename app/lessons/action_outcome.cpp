@@ -5,6 +5,7 @@
 
 #include "engine/numerics/number_representation.h"
 #include "engine/numerics/running_sum.h"
+#include "engine/ops/quantized_block.h"
 #include "engine/runs/explain_run.h"
 
 namespace mantissa {
@@ -115,6 +116,21 @@ void addDiagnostics(const MeasurementWriter& writer, const RunLog& run) {
 }
 
 }  // namespace
+
+ActionOutcome evaluateAction(const ShowBlock& show) {
+    const QuantizedBlock block = QuantizedBlock::of(show.numbers, show.recipe);
+    ActionOutcome outcome{.table = {{"Value", "Element", "Stored as"}}};
+    for (size_t i = 0; i < block.given.size(); ++i)
+        outcome.table.push_back({fmt::format("{}", block.given[i]), fmt::format("{:g}", block.element(i)),
+                                 fmt::format("{:g}", block.stored[i])});
+    const MeasurementWriter writer(outcome.measurements, "block");
+    writer.add("scale", block.scale, [&](double) { return block.describeScale(); });
+    writer.add("first", block.stored.front(), formatStoredValue);
+    writer.add("flushed", static_cast<double>(block.flushed));
+    writer.add("saturated", static_cast<double>(block.saturated));
+    writer.add("error", block.relativeError(), describePercent);
+    return outcome;
+}
 
 ActionOutcome evaluateAction(const ShowNumber& show) {
     const double number = parseNumber(show.number);

@@ -36,6 +36,7 @@ struct LessonProgress {
 };
 
 ActionOutcome evaluateAction(const ShowNumber& show);
+ActionOutcome evaluateAction(const ShowBlock& show);
 ActionOutcome evaluateAction(const ShowSum& show);
 /// Measures each stage of a preview, on which countLevels() must have been called.
 ActionOutcome measurePreview(std::shared_ptr<const Preview> preview);

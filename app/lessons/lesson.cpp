@@ -8,6 +8,7 @@
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
 #include "engine/numerics/number_representation.h"
+#include "engine/ops/quantized_block.h"
 #include "engine/runs/comparison/sweep.h"
 #include "engine/support/overloaded.h"
 #include "engine/training/preflight_checks.h"
@@ -51,6 +52,14 @@ ShowSum readSum(const JsonCursor& cursor) {
             cursor["times"].integer(1, kMaxAdditions)};
 }
 
+ShowBlock readBlock(const JsonCursor& cursor) {
+    cursor.allowOnly({"block", "recipe"});
+    const std::string recipe = cursor["recipe"].string();
+    ShowBlock block{cursor["block"].string(), within(cursor["recipe"].path(), [&] { return parseRecipe(recipe); })};
+    within(cursor["block"].path(), [&] { QuantizedBlock::of(block.numbers, block.recipe); });
+    return block;
+}
+
 std::vector<std::string> readVariants(const JsonCursor& cursor) {
     std::vector<std::string> names = readStrings(cursor);
     if (names.empty()) cursor.refuseAsNot("the name of a variant, or a list of them");
@@ -59,6 +68,7 @@ std::vector<std::string> readVariants(const JsonCursor& cursor) {
 
 LessonAction readAction(const JsonCursor& cursor) {
     if (cursor["sum"]) return readSum(cursor);
+    if (cursor["block"]) return readBlock(cursor);
     if (cursor["number"]) {
         cursor.allowOnly({"number"});
         return ShowNumber{readNumberAsWritten(cursor["number"])};
@@ -82,7 +92,7 @@ LessonAction readAction(const JsonCursor& cursor) {
                              stringOr(cursor["vary"])};
     }
     if (!cursor["fix"] || !cursor["fix"].flag())
-        refuse("{} does nothing. Give it one of: number, sum, show, preview, train, sweep, fix.", cursor.path());
+        refuse("{} does nothing. Give it one of: number, sum, block, show, preview, train, sweep, fix.", cursor.path());
     cursor.allowOnly({"fix"});
     return FixOverflow{};
 }

@@ -15,6 +15,7 @@ enum class WatchTarget {
     Bits,
     Ranges,
     Sum,
+    Block,
     Graph,
     Preview,
     Loss,
@@ -31,10 +32,11 @@ enum class WatchTarget {
     Figures
 };
 
-inline constexpr Names<WatchTarget, 17> kWatchTargets{"part of the window",
+inline constexpr Names<WatchTarget, 18> kWatchTargets{"part of the window",
                                                       {{{WatchTarget::Bits, "bits"},
                                                         {WatchTarget::Ranges, "ranges"},
                                                         {WatchTarget::Sum, "sum"},
+                                                        {WatchTarget::Block, "block"},
                                                         {WatchTarget::Graph, "graph"},
                                                         {WatchTarget::Preview, "preview"},
                                                         {WatchTarget::Loss, "loss"},
@@ -60,6 +62,10 @@ struct ShowSum {
     std::string start, addend;
     int64_t times;
 };
+struct ShowBlock {
+    std::string numbers;
+    Recipe recipe;
+};
 struct ShowLayer {
     std::string layer, variant;
 };
@@ -79,7 +85,7 @@ struct SweepVariants {
 struct FixOverflow {};
 
 using LessonAction =
-    std::variant<ShowNumber, ShowSum, ShowLayer, ShowPreview, TrainVariants, SweepVariants, FixOverflow>;
+    std::variant<ShowNumber, ShowSum, ShowBlock, ShowLayer, ShowPreview, TrainVariants, SweepVariants, FixOverflow>;
 
 struct Question {
     std::string text;

@@ -65,12 +65,7 @@ std::optional<Variant> withRemedy(Variant variant, RemedyKind remedy, const std:
             policies.global = withMasterWeights(policies.global);
             for (auto& entry : policies.overrides) entry.second = withMasterWeights(entry.second);
             break;
-        case SixteenBitOperands: {
-            Policy policy = policies.of(layer);
-            policy.operands.reset();
-            policies.set(layer, policy);
-            break;
-        }
+        case SixteenBitOperands: policies.set(layer, policies.of(layer).withoutRecipe()); break;
         case SixteenBits: policies.set(layer, kMixedBfloat16); break;
         case Float32: policies.set(layer, Policy{}); break;
     }

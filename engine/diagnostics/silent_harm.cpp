@@ -41,14 +41,22 @@ void findSharedOffsets(const ProbeResult& probed, std::vector<Cause>& found) {
 void findOutliers(const ProbeResult& probed, std::vector<Cause>& found) {
     // Gradients span many more powers of two than values do, and most of the smallest do not matter.
     constexpr double kOfValues = 0.5, kOfGradients = 0.9;
-    for (const FlushedOperand& operand : probed.flushedOperands) {
-        if (operand.fraction < (operand.isInBackwardPass ? kOfGradients : kOfValues)) continue;
-        found.push_back({operand.role.layer,
-                         operand.isInBackwardPass ? StepPass::Backward : StepPass::Forward,
-                         fmt::format("in {}, outliers set the scale of {}, and {} of its values flush to zero in {}",
-                                     operand.role.layer, operand.role.describe(), describePercent(operand.fraction),
-                                     operand.element.name()),
-                         {FindingKind::Outlier, operand.role.describe(), operand.fraction, operand.element}});
+    for (const LayerStatistics& layer : probed.record.layers) {
+        if (!layer.ownRecipe || !layer.policy.recipe) continue;
+        for (const OperandRole role : kOperandRoles) {
+            const bool isForward = role == OperandRole::FpropInput || role == OperandRole::FpropWeight;
+            const double flushed = (*layer.ownRecipe)[role].value_or(OperandStatistics{}).flushed;
+            if (flushed < (isForward ? kOfValues : kOfGradients)) continue;
+            const std::string tensor = std::array{"its input", "its weight", "the gradient of its output"}.at(
+                static_cast<size_t>(tensorOf(role)));
+            const Format element = (*layer.policy.recipe)[role].element;
+            found.push_back(
+                {layer.layer,
+                 isForward ? StepPass::Forward : StepPass::Backward,
+                 fmt::format("in {}, outliers set the scale of {}, and {} of its values flush to zero in {}",
+                             layer.layer, tensor, describePercent(flushed), element.name()),
+                 {FindingKind::Outlier, tensor, flushed, element}});
+        }
     }
 }
 

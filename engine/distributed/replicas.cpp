@@ -318,12 +318,13 @@ void Replicas::broadcastVariables() {
     }
 }
 
-ProbeResult Replicas::probe(const Batch& batch, const StepScalars& scalars) {
+ProbeResult Replicas::probe(const Batch& batch, const StepScalars& scalars, std::span<const Recipe> otherRecipes) {
     ProbeResult probed;
     runners_.front().setLossWeights({});
     runners_.front().setSumsOfOthers({});
-    withShard(0, batch, scalars,
-              [&](const Batch& own, const StepScalars& now) { probed = probeStep(runners_.front(), own, now); });
+    withShard(0, batch, scalars, [&](const Batch& own, const StepScalars& now) {
+        probed = probeStep(runners_.front(), own, now, otherRecipes);
+    });
     return probed;
 }
 

@@ -56,7 +56,7 @@ public:
     };
     Outcome step(Mode mode, const Batch& batch, const StepScalars& scalars);
     /// Probes the first replica's shard of the batch.
-    ProbeResult probe(const Batch& batch, const StepScalars& scalars);
+    ProbeResult probe(const Batch& batch, const StepScalars& scalars, std::span<const Recipe> otherRecipes);
     /// Evaluates the whole batch within this process.
     Evaluation evaluate(const Batch& batch, bool withPredictions);
 

@@ -123,7 +123,7 @@ public:
                autocast->float32Activations.contains(name);
     }
     bool tiesShareGradient() const { return context_.rules.gradients.tiesShareGradient; }
-    bool sumsDotProductsInDouble() const { return formulas().sumsDotProductsInDouble && !context_.policy.operands; }
+    bool sumsDotProductsInDouble() const { return formulas().sumsDotProductsInDouble && !context_.policy.recipe; }
     bool training() const { return context_.training; }
     bool trainable() const { return context_.layer.trainable; }
     int64_t rows() const { return context_.rows; }
@@ -195,7 +195,7 @@ public:
 
     /// Whether the layer's products are in float8 with delayed scaling.
     bool delaysScaling() const {
-        return context_.policy.operands == OperandFormat::Float8 && !context_.rules.casts.delayedFloat8Layers.empty();
+        return context_.policy.hasRecipe(RecipeName::Float8) && !context_.rules.casts.delayedFloat8Layers.empty();
     }
     /// Declares the scaling state of one such product, and returns the operands to multiply.
     Float8Product declareFloat8Product(TensorId x, TensorId kernel, const Sublayer& sublayer);

@@ -8,6 +8,7 @@
 #include "engine/model/initializers.h"
 #include "engine/model/layer_call.h"
 #include "engine/model/layers/lora.h"
+#include "engine/model/recipe_products.h"
 #include "engine/model/regularizers.h"
 #include "engine/model/scaling_state.h"
 #include "engine/model/traced_lowering.h"
@@ -39,6 +40,7 @@ public:
             resolveTiedReads();
             runOrDiagnose("", [&] { addOutputs(); });
             if (modules_) modules_->resolvePolicies();
+            if (model_.diagnostics.empty()) findProducts(graph_, model_);
         }
         model_.program.origin = {};
         model_.scalesByDefault = scalesByDefault(policies_, model_.policies);
@@ -194,7 +196,7 @@ private:
         if (rules_.casts.autocast != nullptr && isAutocast(policy) && !node.code)
             policy = underAutocast(layer, policy, inputs);
         if (keepsIdsExact(node, inputs) && !policy.compute.holds(kFloat32)) policy = {};
-        if (policy.operands == OperandFormat::Float8 && !hasFloat8(layer)) policy.operands.reset();
+        if (policy.hasRecipe(RecipeName::Float8) && !hasFloat8(layer)) policy.recipe.reset();
         return model_.policies.try_emplace(layer.name, policy).first->second;
     }
 

@@ -80,6 +80,30 @@ struct Float8Product {
     size_t gradientScale() const { return firstState + 4; }
 };
 
+/// A matmul, a convolution or a recurrence of the forward pass that a recipe could apply to.
+struct Product {
+    enum class Kind {
+        Linear,          // A matmul by a weight, in a layer that torchao and Transformer Engine would convert.
+        OfActivations,   // A matmul without a weight, as where a model writes its attention out.
+        FusedAttention,  // One of the two inside an Sdpa. They are products only if the recipe includes attention.
+        Other,
+    };
+
+    size_t node;
+    Kind kind;
+    double multiplications;
+    int64_t depth = 0, outputs = 0;  // Each result sums `depth` terms, and a row of them has `outputs`.
+    /// The variable that its weight is only a cast of, or kNoTensor.
+    TensorId storedWeight = kNoTensor;
+    /// Whether its layer's recipe is to be applied. It is not where Keras's own float8 has been.
+    bool isQuantized = false;
+    std::optional<Float8Product> kerasFloat8{};
+    /// For each OperandTensor with a delayed amax, an index into LoweredModel::amaxHistories.
+    std::map<OperandTensor, size_t> histories{};
+
+    bool isCoveredBy(const Recipe& recipe) const;
+};
+
 /// The shape of one sample, by input name.
 using InputShapes = std::map<std::string, Shape>;
 
@@ -121,6 +145,11 @@ struct LoweredModel {
     /// See scaling_state.h. A step updates those that are `trainable`, though no optimizer does.
     std::vector<Variable> scalingState;
     std::vector<Float8Product> float8Products;
+    /// The state of any other delayed scaling: the amax of each of the last steps, the latest first.
+    std::vector<Variable> amaxHistories;
+    std::vector<Product> products;
+    /// The layers in which a recipe has something to quantize.
+    std::set<std::string> quantizedLayers;
     /// The output of each recurrent or attention layer at each time step, [batch, steps, width].
     std::vector<NamedTensor> traces;
     std::vector<AugmentationDraws> draws;

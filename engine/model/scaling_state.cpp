@@ -21,6 +21,12 @@ Array initialScalingState(const Variable& state, const Weights& saved) {
     return initialValues(state.initializer, state.type.shape, RandomKey());
 }
 
+std::vector<Variable> allScalingState(const LoweredModel& model) {
+    std::vector<Variable> all = model.scalingState;
+    all.insert(all.end(), model.amaxHistories.begin(), model.amaxHistories.end());
+    return all;
+}
+
 std::vector<const Variable*> variablesAndScalingState(const LoweredModel& model) {
     using Owner = std::pair<std::string, std::string>;
     std::map<Owner, const Variable*> lastVariables;

@@ -1,8 +1,8 @@
 #pragma once
 
-// The state of float8 with delayed scaling. Each product has a scale and a history of largest magnitudes (amax) for its
-// input, its kernel and its output's gradient. That state exists only under some policies, so it is kept apart from the
-// variables, which every policy shares. It is saved with the weights.
+// The state of float8 with delayed scaling. Each product has a history of largest magnitudes (amax) for its input, its
+// kernel and its output's gradient, and in Keras a scale for each too. That state exists only under some policies, so
+// it is kept apart from the variables, which every policy shares. It is saved with the weights.
 
 #include <array>
 #include <string_view>
@@ -25,6 +25,9 @@ bool isScalingState(std::string_view name);
 
 /// Returns the saved value of a scale or a history if it fits, and otherwise the value that it starts from.
 Array initialScalingState(const Variable& state, const Weights& saved);
+
+/// Returns Keras's scales and histories, and then the histories of other recipes.
+std::vector<Variable> allScalingState(const LoweredModel& model);
 
 /// Returns the variables and the scaling state in Keras's order, where each product's state follows its bias.
 std::vector<const Variable*> variablesAndScalingState(const LoweredModel& model);

@@ -40,6 +40,15 @@ Format Format::parse(std::string_view name) {
     return {static_cast<int>(*exponent), static_cast<int>(*mantissa)};
 }
 
+Format Format::parseElement(std::string_view name) {
+    constexpr std::string_view kFinite = "fn";
+    if (!name.starts_with('e') || !name.ends_with(kFinite)) return parse(name);
+    Format format = parse(name.substr(0, name.size() - kFinite.size()));
+    format.top = Top::Numbers;
+    return format.bits() == kFloat8E4m3.bits() && format.exponentBits == kFloat8E4m3.exponentBits ? kFloat8E4m3
+                                                                                                  : format;
+}
+
 std::string Format::name() const {
     for (const auto& [format, own] : kNames.entries) {
         if (format == *this) return std::string(own);

@@ -33,6 +33,8 @@ struct Format {
 
     /// Reads a name such as "bfloat16" or "e6m3". Throws InputError.
     static Format parse(std::string_view name);
+    /// As parse(), but also reads the formats of scaled operands that have only numbers, such as "e2m1fn".
+    static Format parseElement(std::string_view name);
     std::string name() const;
 
     constexpr int bits() const { return 1 + exponentBits + mantissaBits; }
@@ -66,7 +68,9 @@ inline constexpr Format kFloat16{5, 10};
 inline constexpr Format kBfloat16{8, 7};
 inline constexpr Format kFloat8E5m2{5, 2};
 inline constexpr Format kFloat8E4m3{4, 3, Format::Top::NumbersAndNan};
-/// This format has neither infinity nor NaN, so it cannot show an overflow. It is used only for scaled operands.
+/// These have neither infinity nor NaN, so they cannot show an overflow. They are used only for scaled operands.
+inline constexpr Format kFloat6E3m2{3, 2, Format::Top::Numbers};
+inline constexpr Format kFloat6E2m3{2, 3, Format::Top::Numbers};
 inline constexpr Format kFloat4E2m1{2, 1, Format::Top::Numbers};
 
 /// The formats that Format::parse() knows by name, besides the "eXmY" spelling.

@@ -8,11 +8,6 @@ namespace {
 
 constexpr std::string_view kInfer = "_infer", kMixed = "mixed_", kFrom = "_from_";
 
-/// Returns the policy that an operand format, such as mxfp8, applies on top of when it is named alone.
-Policy defaultBasePolicy(OperandFormat operands) {
-    return operands == OperandFormat::Tf32 ? Policy{} : kMixedBfloat16;
-}
-
 Policy parsePlain(std::string_view name) {
     const bool mixed = name.starts_with(kMixed);
     const std::string_view format = name.substr(mixed ? kMixed.size() : 0);
@@ -33,16 +28,20 @@ Policy parsePlain(std::string_view name) {
 Policy parseBase(std::string_view name) {
     if (name == kInfer) return {.infers = true};
     const size_t from = name.find(kFrom);
-    const std::optional<OperandFormat> operands =
-        from == name.npos ? kOperandFormats.find(name) : kOperandFormats.parse(name.substr(0, from));
-    if (!operands) return parsePlain(name);
-    if (from == name.npos && operands == OperandFormat::Float8) {
+    const Recipe* const recipe = findRecipe(name.substr(0, from));
+    if (recipe == nullptr && from == name.npos) return parsePlain(name);
+    if (recipe == nullptr) {
+        std::vector<std::string_view> names;
+        for (const NamedRecipe& named : namedRecipes()) names.push_back(named.name);
+        refuse("unknown recipe '{}'. Use one of: {}.", name.substr(0, from), joined(names));
+    }
+    if (from == name.npos && recipe->base == RecipeName::Float8) {
         refuse(
             "the policy 'float8' could mean several. Use float8_from_mixed_bfloat16 for scaled operands, or "
             "mixed_float8_e4m3fn or mixed_float8_e5m2 to compute in one.");
     }
-    Policy policy = from == name.npos ? defaultBasePolicy(*operands) : parsePlain(name.substr(from + kFrom.size()));
-    policy.operands = operands;
+    Policy policy = from == name.npos ? policyWith(*recipe) : parsePlain(name.substr(from + kFrom.size()));
+    policy.recipe = *recipe;
     return policy;
 }
 
@@ -61,24 +60,35 @@ void applyOption(std::string_view option, Policy& policy) {
         policy.rounding.saturates = true;
     } else if (key == "flush") {
         policy.rounding.flushes = true;
+    } else if (isRecipeOption(option)) {
+        if (!policy.recipe) refuse("+{} edits a recipe, such as mxfp8, but {} has none.", option, policy.name());
+        applyRecipeOption(option, *policy.recipe);
     } else {
         refuse(
             "unknown policy option '+{}'. Use +variables:FORMAT, +gradients:FORMAT, +slots:FORMAT, +rounding:MODE, "
-            "+saturate or +flush.",
+            "+saturate or +flush, or for a recipe +element:FORMAT, +block:SIZE and the others in docs/recipes.md.",
             option);
     }
 }
 
 }  // namespace
 
+Policy policyWith(const Recipe& recipe) {
+    return {kFloat32, recipe.base == RecipeName::Tf32 ? kFloat32 : kBfloat16, recipe};
+}
+
 const std::vector<std::vector<Policy>>& commonPolicies() {
-    using enum OperandFormat;
-    const auto over = [](OperandFormat operands) {
-        return Policy{defaultBasePolicy(operands).variable, defaultBasePolicy(operands).compute, operands};
+    const auto recipes = [](bool ofLibraries) {
+        std::vector<Policy> policies;
+        for (const NamedRecipe& named : namedRecipes()) {
+            if (named.recipe.linearOnly == ofLibraries) policies.push_back(policyWith(named.recipe));
+        }
+        return policies;
     };
     static const std::vector<std::vector<Policy>> groups{
         {{}, kMixedBfloat16, kMixedFloat16, {kFloat32, kFloat8E4m3}, {kFloat32, kFloat8E5m2}},
-        {over(Tf32), over(Float8), over(Mxfp8), over(Mxfp4), over(Nvfp4)},
+        recipes(false),
+        recipes(true),
         {{kFloat64, kFloat64},
          {kBfloat16, kBfloat16},
          {kFloat16, kFloat16},
@@ -99,22 +109,33 @@ Policy Policy::parse(std::string_view name) {
         applyOption(option, policy);
         if (!given.insert(key).second) refuse("the policy '{}' has +{} twice. Keep one.", name, key);
     }
+    if (policy.recipe) requireConsistent(*policy.recipe);
     if (policy.gradient == policy.compute) policy.gradient.reset();
     if (policy.slots == policy.variable) policy.slots.reset();
-    if (policy.compute == kFloat64 && (policy.operands || policy.gradient || policy.rounding != RoundingRule{})) {
+    if (policy.compute == kFloat64 && (policy.recipe || policy.gradient || policy.rounding != RoundingRule{})) {
         refuse("the policy '{}' computes in float64, which takes only +variables and +slots.", name);
     }
     if (policy.gradient == kFloat64) refuse("the policy '{}' has float64 gradients. Compute in float64.", name);
     return policy;
 }
 
+Recipe parseRecipe(std::string_view name) {
+    const std::string_view base = name.substr(0, name.find('+'));
+    const std::string policy = base.find(kFrom) != base.npos
+                                   ? std::string(name)
+                                   : fmt::format("{}{}float32{}", base, kFrom, name.substr(base.size()));
+    return Policy::parse(policy).recipe.value_or(Recipe{});
+}
+
 std::string Policy::name() const {
     if (infers) return std::string(kInfer);
     const bool mixed = variable == kFloat32 && !compute.holds(kFloat32);
     std::string name = fmt::format("{}{}", mixed ? kMixed : "", compute.name());
-    if (operands) {
-        const bool isDefaultBase = operands != OperandFormat::Float8 && name == defaultBasePolicy(*operands).name();
-        name = kOperandFormats.of(*operands) + (isDefaultBase ? "" : fmt::format("{}{}", kFrom, name));
+    if (recipe) {
+        const bool isDefaultBase =
+            recipe->base != RecipeName::Float8 && name == policyWith(*recipe).withoutRecipe().name();
+        name = fmt::format("{}{}{}", recipe->baseName(), isDefaultBase ? "" : std::string(kFrom) + name,
+                           recipeOptionsOf(*recipe));
     }
     if (!mixed && variable != compute) name += "+variables:" + variable.name();
     if (gradient) name += "+gradients:" + gradient->name();
@@ -128,6 +149,11 @@ bool hasNarrowRange(const LayerPolicies& policies) {
         return std::min(entry.second.compute.exponentBits, entry.second.gradientFormat().exponentBits) <
                kFloat32.exponentBits;
     });
+}
+
+bool hasRecipe(const Policies& policies) {
+    return policies.global.recipe ||
+           std::ranges::any_of(policies.overrides, [](const auto& entry) { return entry.second.recipe.has_value(); });
 }
 
 void Policies::set(const std::string& layer, const std::optional<Policy>& policy) {

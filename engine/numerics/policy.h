@@ -7,31 +7,17 @@
 #include <vector>
 
 #include "engine/numerics/framework.h"
-#include "engine/numerics/operand_format.h"
+#include "engine/numerics/recipe_options.h"
 #include "engine/numerics/rounding.h"
 #include "engine/support/enum_names.h"
 
 namespace mantissa {
 
-// The spellings of a policy's parts. They are not beside their enumerations, whose headers the GPU kernels include,
-// because nvcc cannot compile version 9 of {fmt}.
-inline constexpr Names<RoundingMode, 3> kRoundingModes{"rounding",
-                                                       {{{RoundingMode::Nearest, "nearest"},
-                                                         {RoundingMode::Stochastic, "stochastic"},
-                                                         {RoundingMode::TowardZero, "zero"}}}};
-
-inline constexpr Names<OperandFormat, 5> kOperandFormats{"operand format",
-                                                         {{{OperandFormat::Tf32, "tf32"},
-                                                           {OperandFormat::Float8, "float8"},
-                                                           {OperandFormat::Mxfp8, "mxfp8"},
-                                                           {OperandFormat::Mxfp4, "mxfp4"},
-                                                           {OperandFormat::Nvfp4, "nvfp4"}}}};
-
 /// One layer's dtype policy, as in Keras: the formats that it stores and computes in, and how it rounds.
 struct Policy {
     Format variable = kFloat32;
     Format compute = kFloat32;
-    std::optional<OperandFormat> operands{};
+    std::optional<Recipe> recipe{};
     std::optional<Format> gradient{};  // Set only if it differs from the compute format.
     std::optional<Format> slots{};     // The optimizer slots' format. Set only if it differs from the variable format.
     RoundingRule rounding{};
@@ -48,7 +34,19 @@ struct Policy {
     RoundingRule storageRounding() const { return {RoundingMode::Nearest, rounding.saturates, rounding.flushes}; }
     /// The format that gives the policy its colour in plots: that of its quantized operands, or else its compute
     /// format.
-    Format displayFormat() const { return operands ? quantizationOf(*operands).element : compute; }
+    Format displayFormat() const {
+        const Format element = recipe ? recipe->narrowestElement() : kFloat32;
+        return element == kFloat32 ? compute : element;
+    }
+    /// Whether its recipe is the one of that name, unedited.
+    bool hasRecipe(RecipeName name) const { return recipe == Recipe::named(name); }
+    bool hasScaledRecipe() const { return recipe && recipe->isScaled(); }
+    /// Returns the policy that its recipe is built on.
+    Policy withoutRecipe() const {
+        Policy plain = *this;
+        plain.recipe.reset();
+        return plain;
+    }
 
     auto operator<=>(const Policy&) const = default;
 };
@@ -56,7 +54,13 @@ struct Policy {
 inline constexpr Policy kMixedBfloat16{kFloat32, kBfloat16};
 inline constexpr Policy kMixedFloat16{kFloat32, kFloat16};
 
-/// Returns the policies that menus offer, in groups: mixed, operand formats, pure, and _infer.
+/// Returns the policy that a recipe's name stands for: the recipe on mixed_bfloat16, or for tf32 on float32.
+Policy policyWith(const Recipe& recipe);
+
+/// Reads a recipe's name with any options, or the name of a policy that has one. Throws InputError.
+Recipe parseRecipe(std::string_view name);
+
+/// Returns the policies that menus offer, in groups: mixed, general recipes, the libraries' recipes, pure, and _infer.
 const std::vector<std::vector<Policy>>& commonPolicies();
 
 /// Policies by layer name.
@@ -106,5 +110,7 @@ struct Policies {
 
     auto operator<=>(const Policies&) const = default;
 };
+
+bool hasRecipe(const Policies& policies);
 
 }  // namespace mantissa

@@ -89,26 +89,25 @@ std::vector<std::string> BackendInfo::emulated(const LayerPolicies& policies) co
         for (const Format format : {policy.compute, policy.gradientFormat(), policy.variable, policy.slotFormat()}) {
             if (!isNative(format)) names.insert(format.name());
         }
-        if (policy.operands && !isNative(*policy.operands))
-            names.insert(kOperandFormats.of(*policy.operands) + " operands");
+        if (policy.recipe && !isNative(*policy.recipe))
+            names.insert(fmt::format("{} operands", policy.recipe->baseName()));
     }
     return {names.begin(), names.end()};
 }
 
 Arithmetic BackendInfo::arithmetic(const LayerPolicies& policies) const {
     std::set<Format> formats;
-    std::set<OperandFormat> operands;
+    std::set<Recipe> recipes;
     for (const auto& [layer, policy] : policies) {
         formats.insert({policy.compute, policy.gradientFormat()});
         for (const Format stored : {policy.variable, policy.slotFormat()}) {
             if (!isNative(stored)) formats.insert(stored);
         }
-        if (policy.operands) operands.insert(*policy.operands);
+        if (policy.recipe) recipes.insert(*policy.recipe);
     }
     Arithmetic used;
     for (const Format format : formats) used.entries.push_back({format.name(), isNative(format)});
-    for (const OperandFormat format : operands)
-        used.entries.push_back({kOperandFormats.of(format) + " operands", isNative(format)});
+    for (const Recipe& recipe : recipes) used.entries.push_back({recipe.name() + " operands", isNative(recipe)});
     return used;
 }
 

@@ -58,7 +58,7 @@ struct BackendInfo {
     static constexpr const char* kTurnedOff = "turned off";
 
     bool isNative(Format format) const;
-    bool isNative(OperandFormat format) const { return format == OperandFormat::Tf32 && isNative(kTf32); }
+    bool isNative(const Recipe& recipe) const { return recipe == Recipe::named(RecipeName::Tf32) && isNative(kTf32); }
     /// Returns the names of the formats that these policies use and the device lacks.
     std::vector<std::string> emulated(const LayerPolicies& policies) const;
     /// Returns the formats that layers with these policies compute in, each marked as native or emulated.

@@ -67,7 +67,9 @@ Operands presentOperands(Operation& operation) {
             [](Extremum& op) { return Operands{"Extremum", {op.x}, {&op.y, &op.indices}}; },
             [](CumulativeSum& op) { return Operands{"CumulativeSum", {op.x}, {&op.y}}; },
             [](Round& op) { return Operands{"Round", {op.scalars, op.x}, {&op.y}}; },
-            [](Quantize& op) { return Operands{"Quantize", {op.x}, {&op.y, &op.tensorScale}}; },
+            [](Quantize& op) {
+                return Operands{"Quantize", {op.x, op.tensorAmax, op.scalars}, {&op.y, &op.tensorScale}};
+            },
             [](Combine& op) { return Operands{"Combine", op.terms, {&op.y}}; },
             [](MatMul& op) { return Operands{"MatMul", {op.a, op.b, op.bias}, {&op.y}}; },
             [](Conv& op) { return operandsOf(op); },

@@ -10,7 +10,7 @@
 #include <variant>
 #include <vector>
 
-#include "engine/numerics/operand_format.h"
+#include "engine/numerics/quantization.h"
 #include "engine/numerics/random.h"
 #include "engine/ops/image_operations.h"
 #include "engine/ops/math/loss.h"
@@ -41,13 +41,33 @@ struct Round {
     }
 };
 
-/// Fake quantization: quantizes x [outer, length, inner] and writes the dequantized values to y. Blocks run along the
-/// middle axis. The formulas are in math::Quantizer.
+/// Fake quantization: quantizes x [outer, length, inner] with scales, and writes the dequantized values to y. The
+/// product that reads y sums over the middle axis. fakeQuantize() defines the result.
 struct Quantize {
     Quantization quantization;
     TensorId x, y;
-    /// If present, it receives the scale that the whole tensor shares, and y is divided by that.
+    /// If present, it receives the float32 factor that all the scales share, and y is left without that.
     TensorId tensorScale = kNoTensor;
+    /// If present, this float32 stands in for the amax of x, as under delayed scaling.
+    TensorId tensorAmax = kNoTensor;
+    /// Stochastic rounding needs these two.
+    TensorId scalars = kNoTensor;
+    RandomKey key{};
+    /// Whether a Hadamard transform is undone afterwards. It need not be if the other operand has it too.
+    bool undoesHadamard = true;
+
+    MANTISSA_PORTABLE RandomKey stepKey(const StepScalars& now) const {
+        return key.with(static_cast<int64_t>(now.step)).with(static_cast<int64_t>(now.firstRow));
+    }
+};
+
+/// Says which of a model's products a MatMul or a Conv is, or is a gradient of. Back ends do not read it.
+struct ProductLabel {
+    static constexpr int32_t kNone = -1;
+
+    int32_t product = kNone;  // An index into LoweredModel::products.
+    /// In the order of ProductParts::operands.
+    std::array<OperandRole, 2> roles{OperandRole::FpropInput, OperandRole::FpropWeight};
 };
 
 /// Element-wise add or multiply, with broadcasting and reduction. The terms and y have one rank and are broadcast
@@ -88,8 +108,9 @@ struct MatMul {
     ElementFunction activation{};
     /// Whether the product is rounded to y's format before the bias is added, as two separate operations would do.
     bool roundsBeforeBias = false;
-    /// Whether a policy's operand format applies. Only the planner reads this.
+    /// Whether a recipe may apply. Lowering gives each such product a label.
     bool isQuantizable = true;
+    ProductLabel label{};
 };
 
 /// A 2-D convolution, or one of its gradients, over image [N, H, W, C], kernel [rows, columns, C / groups, F] and
@@ -103,6 +124,7 @@ struct Conv {
     TensorId image, kernel, features;
     TensorId bias = kNoTensor;
     ElementFunction activation{};
+    ProductLabel label{};
 
     TensorId result() const { return pass == Pass::Forward ? features : pass == Pass::ImageGradient ? image : kernel; }
 };

@@ -48,10 +48,14 @@ struct ExponentHistogram {
     }
 };
 
-/// y[i] = x[i * stride], with x flattened.
+/// Copies runs of consecutive elements that start `stride` apart: y[i] = x[i / run * stride + i % run], with x
+/// flattened.
 struct StridedSample {
     int64_t stride;
     TensorId x, y;
+    int64_t run = 1;
+
+    MANTISSA_PORTABLE int64_t sourceOf(int64_t i) const { return i / run * stride + i % run; }
 };
 
 }  // namespace mantissa

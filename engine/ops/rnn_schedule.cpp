@@ -21,9 +21,13 @@ RnnPlan<Op>::RnnPlan(const Op& op, const std::vector<TensorType>& all)
     for (Product& each : op.params.operands ? std::span(products) : std::span<Product>{}) {
         const Quantization quantization = op.params.operands.value_or(Quantization{});
         const TensorId given = each.product.a;
-        const bool scaled = quantization.scaling != Quantization::Scaling::None;
+        const bool scaled = quantization.isScaled();
         each.product.a = add(tensors[given].shape, scaled ? kFloat32 : quantization.element, Storage::Float32);
-        each.quantizeOps = {scaled ? Operation(Quantize{quantization, given, each.product.a})
+        each.quantizeOps = {scaled ? Operation(Quantize{.quantization = quantization,
+                                                        .x = given,
+                                                        .y = each.product.a,
+                                                        .scalars = schedule.op.params.scalars,
+                                                        .key = schedule.op.params.key})
                                    : Map{{}, given, each.product.a}};
     }
 }

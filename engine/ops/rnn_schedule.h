@@ -25,7 +25,7 @@ struct RnnSchedule {
 /// An RnnSchedule, with the types of its tensors and the matmuls that run between its phases.
 template <class Op>
 struct RnnPlan {
-    /// One matmul, and the operations that first quantize its input, if there is an operand format.
+    /// One matmul, and the operations that first quantize its input, if there is a recipe.
     struct Product {
         std::vector<Operation> quantizeOps;
         MatMul product;

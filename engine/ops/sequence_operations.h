@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "engine/numerics/operand_format.h"
+#include "engine/numerics/quantization.h"
 #include "engine/numerics/random.h"
 #include "engine/ops/math/activation_functions.h"
 #include "engine/ops/step_scalars.h"
@@ -142,6 +142,7 @@ struct Recurrence {
     TensorId scalars = kNoTensor;
     /// How the state, or its gradient, is quantized on its way into each time step's matmul.
     std::optional<Quantization> operands{};
+    int32_t product = -1;  // See ProductLabel.
     /// Whether every product, sum and gate within a cell is rounded to the state format too, and the slopes of tanh and
     /// sigmoid come from their rounded outputs.
     bool roundsEachStep = false;

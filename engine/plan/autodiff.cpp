@@ -141,37 +141,52 @@ private:
         }
     }
 
+    /// Labels the product that gives the gradient of one of `forward`'s operands. Its own are dy and the other one.
+    static ProductLabel gradientLabel(const ProductLabel& forward, size_t operand, bool isDyFirst) {
+        using enum OperandRole;
+        ProductLabel label{forward.product, forward.roles.at(operand) == FpropInput
+                                                ? std::array{DgradGradient, DgradWeight}
+                                                : std::array{WgradGradient, WgradInput}};
+        if (!isDyFirst) std::ranges::reverse(label.roles);
+        return label;
+    }
+
     void derive(const MatMul& op, TensorId dy) {
-        const auto multiply = [&](TensorId a, TensorId b, TensorId of, bool transposeA, bool transposeB) {
-            program_.emit(MatMul{.a = a,
-                                 .b = b,
-                                 .y = addContribution(of),
+        const auto multiply = [&](size_t operand, bool isDyFirst, bool transposeA, bool transposeB) {
+            const TensorId other = operand == 0 ? op.b : op.a;
+            program_.emit(MatMul{.a = isDyFirst ? dy : other,
+                                 .b = isDyFirst ? other : dy,
+                                 .y = addContribution(operand == 0 ? op.a : op.b),
                                  .transposeA = transposeA,
                                  .transposeB = transposeB,
-                                 .isQuantizable = op.isQuantizable});
+                                 .label = gradientLabel(op.label, operand, isDyFirst)});
         };
         if (requiresGrad(op.a))
-            op.transposeA ? multiply(op.b, dy, op.a, op.transposeB, true)
-                          : multiply(dy, op.b, op.a, false, !op.transposeB);
+            op.transposeA ? multiply(0, false, op.transposeB, true) : multiply(0, true, false, !op.transposeB);
         if (requiresGrad(op.b))
-            op.transposeB ? multiply(dy, op.a, op.b, true, op.transposeA)
-                          : multiply(op.a, dy, op.b, !op.transposeA, false);
+            op.transposeB ? multiply(1, true, true, op.transposeA) : multiply(1, false, !op.transposeA, false);
         deriveBias(op.bias, dy);
     }
 
     void derive(const Conv& op, TensorId dy) {
         using enum Conv::Pass;
+        const auto convolve = [&](Conv::Pass pass, TensorId image, TensorId kernel, TensorId features,
+                                  bool isDyFirst = true) {
+            program_.emit(Conv{.pass = pass,
+                               .window = op.window,
+                               .groups = op.groups,
+                               .image = image,
+                               .kernel = kernel,
+                               .features = features,
+                               .label = gradientLabel(op.label, pass == KernelGradient ? 1 : 0, isDyFirst)});
+        };
         if (op.pass == ImageGradient) {  // A transposed convolution.
-            if (requiresGrad(op.features))
-                program_.emit(Conv{Forward, op.window, op.groups, dy, op.kernel, addContribution(op.features)});
-            if (requiresGrad(op.kernel))
-                program_.emit(Conv{KernelGradient, op.window, op.groups, dy, addContribution(op.kernel), op.features});
+            if (requiresGrad(op.features)) convolve(Forward, dy, op.kernel, addContribution(op.features));
+            if (requiresGrad(op.kernel)) convolve(KernelGradient, dy, addContribution(op.kernel), op.features, false);
             return;
         }
-        if (requiresGrad(op.image))
-            program_.emit(Conv{ImageGradient, op.window, op.groups, addContribution(op.image), op.kernel, dy});
-        if (requiresGrad(op.kernel))
-            program_.emit(Conv{KernelGradient, op.window, op.groups, op.image, addContribution(op.kernel), dy});
+        if (requiresGrad(op.image)) convolve(ImageGradient, addContribution(op.image), op.kernel, dy);
+        if (requiresGrad(op.kernel)) convolve(KernelGradient, op.image, addContribution(op.kernel), dy);
         deriveBias(op.bias, dy);
     }
 
@@ -314,8 +329,11 @@ private:
             const TensorId dy = op.params.cell.hasCandidateKernel()
                                     ? program_.slice(dproduct, 1, firstColumn, program_.shape(kernel)[1])
                                     : dproduct;
-            program_.emit(
-                MatMul{program_.view(kernelInputs, {rows, units}), dy, addContribution(kernel), kNoTensor, true});
+            program_.emit(MatMul{.a = program_.view(kernelInputs, {rows, units}),
+                                 .b = dy,
+                                 .y = addContribution(kernel),
+                                 .transposeA = true,
+                                 .label = gradientLabel({op.params.product}, 1, false)});
         };
         deriveKernel(op.params.kernel, op.kernelInputs, 0);
         deriveKernel(op.params.candidateKernel, op.candidateKernelInputs, 2 * units);

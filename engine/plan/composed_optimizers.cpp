@@ -130,9 +130,9 @@ private:
         Expr x = isTall ? transpose(matrix, {1, 0}) : matrix;
         x = x / (rootOf(sumOfSquaresOf(x)) + kMinNorm);
         for (int64_t i = 0; i < settings.steps; ++i) {
-            const Expr gram = matmul(x, x, {.transposeB = true, .isQuantizable = false});
-            const Expr polynomial = settings.b * gram + matmul(settings.c * gram, gram, {.isQuantizable = false});
-            x = settings.a * x + matmul(polynomial, x, {.isQuantizable = false});
+            const Expr gram = matmul(x, x, {.transposeB = true});
+            const Expr polynomial = settings.b * gram + matmul(settings.c * gram, gram);
+            x = settings.a * x + matmul(polynomial, x);
         }
         return isTall ? transpose(x, {1, 0}) : x;
     }

@@ -82,7 +82,6 @@ private:
         const size_t scale = copy.y == product.input ? product.inputScale() : product.kernelScale();
         if (product.isInTraining) measure(copy.x, scale, kFloat8E4m3);
         quantizedAtScale({program_, copy.x}, state(scale), kFloat8E4m3).storeIn(copy.y);
-        offerToProbe(kFloat8E4m3, copy.x, copy.y);
     }
 
     /// Each of a product's two gradient products multiplies one of its operands by the gradient of its result.
@@ -95,15 +94,9 @@ private:
                 const size_t scale = found->second->gradientScale();
                 measure(*gradient, scale, kFloat8E5m2);
                 known->second = quantizedAtScale({program_, *gradient}, state(scale), kFloat8E5m2).id();
-                offerToProbe(kFloat8E5m2, *gradient, known->second);
             }
             *gradient = known->second;
         }
-    }
-
-    void offerToProbe(Format element, TensorId before, TensorId after) {
-        if (isProbe(key_.mode))
-            plan_.scaledOperands.push_back(ScaledOperand::of(program_, program_.origin, element, before, after));
     }
 
     void measure(TensorId x, size_t scale, Format element) {

@@ -5,26 +5,24 @@
 #include <set>
 #include <utility>
 
-#include "engine/ops/instruction.h"
-#include "engine/ops/math/quantizer.h"
+#include "engine/ops/products.h"
 #include "engine/plan/graph_optimizations.h"
 
 namespace mantissa {
 namespace {
 
-/// The parts of a MatMul or a Conv that the two share.
-struct ProductParts {
-    std::array<TensorId*, 2> operands;
-    TensorId *result, *bias;
-};
-
-std::optional<ProductParts> partsOfProduct(Operation& operation) {
-    if (auto* op = std::get_if<MatMul>(&operation)) return ProductParts{{&op->a, &op->b}, &op->y, &op->bias};
-    auto* const op = std::get_if<Conv>(&operation);
-    if (op == nullptr) return std::nullopt;
-    if (op->pass == Conv::Pass::Forward) return ProductParts{{&op->image, &op->kernel}, &op->features, &op->bias};
-    if (op->pass == Conv::Pass::ImageGradient) return ProductParts{{&op->features, &op->kernel}, &op->image, &op->bias};
-    return ProductParts{{&op->features, &op->image}, &op->kernel, &op->bias};
+/// Whether bfloat16 holds each quantized value exactly, once any float32 scale of the whole tensor is left out.
+bool fitsBfloat16(const Quantize& op) {
+    const Quantization& quantization = op.quantization;
+    if (quantization.hadamard && op.undoesHadamard) return false;
+    const int elementBits = quantization.element.mantissaBits;
+    switch (quantization.scaleFormat) {
+        case Quantization::ScaleFormat::Float32:
+            return quantization.hasTensorScale() && elementBits <= kBfloat16.mantissaBits;
+        case Quantization::ScaleFormat::E8m0: return elementBits <= kBfloat16.mantissaBits;
+        case Quantization::ScaleFormat::E4m3: break;
+    }
+    return elementBits + kFloat8E4m3.mantissaBits < kBfloat16.mantissaBits;
 }
 
 /// Emits the product into float32 sums, and then multiplies those by the scales and adds the bias.
@@ -69,9 +67,10 @@ void storeScaledOperandsInBfloat16(Program& program, std::span<const TensorId> r
     std::map<TensorId, Quantize> rewritten;  // By the tensor that each wrote before.
     for (auto& [operation, origin] : std::exchange(program.instructions, {})) {
         program.origin = origin;
-        if (auto* op = std::get_if<Quantize>(&operation); op != nullptr && otherReaders[op->y] == 0) {
+        if (auto* op = std::get_if<Quantize>(&operation);
+            op != nullptr && otherReaders[op->y] == 0 && fitsBfloat16(*op)) {
             const TensorId wide = std::exchange(op->y, program.add({program.shape(op->y), kBfloat16}));
-            if (math::Quantizer::needsTensorAmax(op->quantization)) op->tensorScale = program.add({{1}});
+            if (op->quantization.hasTensorScale()) op->tensorScale = program.add({{1}});
             rewritten.emplace(wide, *op);
         }
         const std::optional<ProductParts> parts = partsOfProduct(operation);

@@ -92,7 +92,7 @@ void foldPaddingIntoConvs(Program& program, const Graph& graph, const LayerPolic
         if (conv == nullptr || conv->pass != Conv::Pass::Forward || !pads.contains(conv->image)) continue;
         // Block scales and stochastic rounding depend on each element's position, which folding would change.
         const Policy& policy = policies.at(graph.nodes[origin.node].layer);
-        if (policy.operands || policy.rounding != RoundingRule{}) continue;
+        if (policy.recipe || policy.rounding != RoundingRule{}) continue;
 
         const Pad& pad = pads.at(conv->image);
         const auto absorbs = [&](WindowAxis& axis, int64_t corner, size_t index) {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "engine/model/lowering.h"
+#include "engine/plan/plan.h"
 
 namespace mantissa {
 
-/// Inserts a Quantize before each operand of the matmuls and convolutions of layers that have an operand format. A
-/// layer's forward product and its two gradient products reduce along different axes, so each gets its own blocks. It
-/// runs after the gradients have been derived.
-void quantizeOperands(Program& program, const Graph& graph, const LayerPolicies& policies);
+/// Quantizes the operands of each product that a recipe applies to. A layer's forward product and its two gradient
+/// products sum along different axes, so each gets its own blocks. This runs after the commit has been added, to which
+/// it adds the updates of any amax histories.
+void quantizeOperands(Plan& plan, const Task& task, const PlanKey& key, const LoweredModel& model);
 
 }  // namespace mantissa

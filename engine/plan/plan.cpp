@@ -56,18 +56,19 @@ public:
         if (differentiates()) addBackwardPass();
         decomposeWith(rules_.decomposeValue);
         for (const CarriedState& state : model_.carried) addRnnState(state);
-        if (differentiates()) addCommit(plan_, task_, key_, model_);
+        if (differentiates() && !samplesOperands()) addCommit(plan_, task_, key_, model_);
+        if (samplesOperands()) sampleOperands();
         addDelayedScaling(plan_, task_, key_, model_);
         const TensorAttribution attribution(program_, task_.graph, model_, gradientMap_, lossTensors_);
         if (samples()) plan_.samples = chooseSamples(program_, task_.graph, model_, gradientMap_);
-        quantizeOperands(program_, task_.graph, model_.policies);
+        quantizeOperands(plan_, task_, key_, model_);
         insertRoundOps(program_, task_.graph, model_.inputs,
                        {RandomKey(task_.seed).with("rounding"), key_.rows, !key_.scalesDynamically});
 
         std::vector<TensorId> wanted = hostTensors();
         wanted.insert(wanted.end(), inferenceStates_.begin(), inferenceStates_.end());
         for (const TensorSample& sample : plan_.samples) wanted.push_back(sample.source);
-        for (const ScaledOperand& operand : plan_.scaledOperands) wanted.push_back(operand.after.source);
+
         if (!watches() && !samples()) mergeTransposes(program_);
         eliminateDeadCode(program_, wanted);
         if (watches()) {
@@ -77,7 +78,6 @@ public:
             if (isProbe(key_.mode)) {
                 findNarrowRangeOps();
                 plan_.histograms = addHistograms(program_, attribution, model_.policies);
-                sampleScaledOperands(program_, attribution, plan_.scaledOperands);
             }
             if (samples()) addStridedSamples(program_, plan_.samples);
             fuse(backend.info());
@@ -98,10 +98,18 @@ private:
     }
     bool validates() const {
         return key_.mode == Mode::Evaluate || key_.mode == Mode::WatchValidation ||
-               key_.mode == Mode::ProbeValidation || key_.mode == Mode::BaselineValidation;
+               key_.mode == Mode::ProbeValidation || key_.mode == Mode::BaselineValidation ||
+               key_.mode == Mode::OperandsValidation;
     }
     bool watches() const { return key_.mode == Mode::Watch || key_.mode == Mode::WatchValidation; }
     bool samples() const { return isProbe(key_.mode) || isBaseline(key_.mode); }
+    bool samplesOperands() const { return key_.mode == Mode::Operands || key_.mode == Mode::OperandsValidation; }
+
+    void sampleOperands() {
+        plan_.operandSamples = addOperandSamples(program_, model_);
+        std::tie(plan_.products, plan_.scalingState, plan_.amaxHistories) =
+            std::tie(model_.products, model_.scalingState, model_.amaxHistories);
+    }
 
     /// Makes a variable that stays in its file's format a temporary, which is cast just before it is first read.
     void castMappedVariables() {
@@ -284,8 +292,8 @@ private:
         }
         for (const TensorSample& sample : plan_.samples)
             tensors.insert(tensors.end(), {sample.sampled, sample.sumOfSquares});
-        for (const ScaledOperand& operand : plan_.scaledOperands)
-            tensors.insert(tensors.end(), {operand.before.sampled, operand.after.sampled});
+        for (const OperandSample& sample : plan_.operandSamples)
+            tensors.insert(tensors.end(), {sample.values, sample.amax});
         for (const Instruction& instruction : plan_.narrowRangeOps)
             std::ranges::copy(readsOf(instruction.operation), std::back_inserter(tensors));
         std::erase(tensors, kNoTensor);

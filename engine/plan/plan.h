@@ -5,6 +5,7 @@
 #include "engine/ops/step_scalars.h"
 #include "engine/ops/update_tally.h"
 #include "engine/plan/memory_layout.h"
+#include "engine/plan/operand_samples.h"
 #include "engine/plan/probes.h"
 #include "engine/plan/task.h"
 
@@ -33,6 +34,9 @@ enum class Mode {
     /// A validation batch, measured as under Probe and under Baseline.
     ProbeValidation,
     BaselineValidation,
+    /// A training step, or a validation batch, that only samples the operands of products, and changes no state.
+    Operands,
+    OperandsValidation,
 };
 
 constexpr bool isProbe(Mode mode) {
@@ -163,14 +167,18 @@ struct Plan {
     std::vector<TensorId> tallies;
     /// Only watch plans have these.
     std::vector<Probe> probes;
-    /// A probe plan has these five. A baseline plan has only the samples.
+    /// A probe plan has these four. A baseline plan has only the samples.
     std::vector<TensorHistogram> histograms;
     std::vector<TensorSample> samples;
     std::vector<ProbedUpdate> probedUpdates;
-    std::vector<ScaledOperand> scaledOperands;
+
     /// The Sdpa and Loss operations whose format has less range than float32. Their inputs are kept for the host to
     /// read.
     std::vector<Instruction> narrowRangeOps;
+    /// A plan of operands has these. The others are as in LoweredModel.
+    std::vector<OperandSample> operandSamples;
+    std::vector<Product> products;
+    std::vector<Variable> scalingState, amaxHistories;
     /// In validation, this is the model output that each objective's loss is given.
     std::vector<TensorId> predictions;
     /// The mask of each of those, or kNoTensor.

@@ -130,30 +130,6 @@ std::vector<TensorSample> chooseSamples(const Program& program, const Graph& gra
     return samples;
 }
 
-ScaledOperand ScaledOperand::of(const Program& program, Origin origin, Format element, TensorId before,
-                                TensorId after) {
-    return {origin, element, {"", false, program.owner(before)}, {"", false, program.owner(after)}};
-}
-
-void sampleScaledOperands(Program& program, const TensorAttribution& attribution,
-                          std::vector<ScaledOperand>& operands) {
-    for (const auto& [operation, origin] : program.instructions) {
-        if (const auto* const op = std::get_if<Quantize>(&operation))
-            operands.push_back(ScaledOperand::of(program, origin, op->quantization.element, op->x, op->y));
-    }
-    if (operands.empty()) return;
-    std::vector<TensorSample> samples;
-    for (const ScaledOperand& operand : operands) samples.insert(samples.end(), {operand.before, operand.after});
-    addStridedSamples(program, samples);
-    for (auto next = samples.begin(); ScaledOperand & operand : operands) {
-        operand.before = *next++;
-        operand.after = *next++;
-        operand.role = attribution.of(operand.before.source, {operand.origin.node, Pass::Forward});
-        if (operand.origin.pass == Pass::Backward)
-            operand.role = {.layer = operand.role.layer, .phrase = "an operand of its backward pass"};
-    }
-}
-
 void addStridedSamples(Program& program, std::vector<TensorSample>& samples) {
     std::multimap<TensorId, TensorSample*> waiting;
     for (TensorSample& sample : samples) waiting.emplace(sample.source, &sample);

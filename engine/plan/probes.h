@@ -57,19 +57,6 @@ struct TensorSample {
 std::vector<TensorSample> chooseSamples(const Program& program, const Graph& graph, const LoweredModel& model,
                                         const GradientMap& gradientMap);
 
-/// An operand of a product that is scaled into a narrow format, such as FP8, with samples from before and after that.
-struct ScaledOperand {
-    Origin origin;
-    Format element;
-    TensorSample before, after;
-    Role role{};
-
-    static ScaledOperand of(const Program& program, Origin origin, Format element, TensorId before, TensorId after);
-};
-
-/// Adds the operands of the program's Quantize operations to `operands`, and samples them all.
-void sampleScaledOperands(Program& program, const TensorAttribution& attribution, std::vector<ScaledOperand>& operands);
-
 /// Samples each tensor as soon as it is written, so that the whole tensor need not be kept.
 void addStridedSamples(Program& program, std::vector<TensorSample>& samples);
 

@@ -117,10 +117,29 @@ std::optional<std::string> checkWeights(const Project& project, const std::vecto
                        shortList(missing));
 }
 
+namespace {
+
+/// A verdict on such a variant would be one on the policy that its recipe is built on.
+std::optional<std::string> describeIdleRecipe(const Graph& graph, const Policies& policies) {
+    const std::optional<Recipe>& recipe = policies.global.recipe;
+    if (!recipe || !recipe->linearOnly) return std::nullopt;
+    const LoweredModel model = lower(graph, policies);
+    if (!model.quantizedLayers.empty() || !model.diagnostics.empty()) return std::nullopt;
+    return fmt::format(
+        "{} quantizes nothing here, since it takes only linear layers whose sizes are multiples of {}. To try it on "
+        "every product, add +layers:all.",
+        recipe->name(), recipe->featureMultiple());
+}
+
+}  // namespace
+
 std::vector<std::string> projectNotices(const Project& project) {
     std::vector<std::string> notices = project.notes;
     if (const auto notice = checkWeights(project, lower(project.graph, {}).variables)) notices.push_back(*notice);
     if (const auto notice = describeResumedOptimizer(project)) notices.push_back(*notice);
+    for (const Variant& variant : project.variants) {
+        if (const auto notice = describeIdleRecipe(project.graph, variant.policies)) notices.push_back(*notice);
+    }
     return notices;
 }
 

@@ -111,6 +111,17 @@ const ProbeRecord* RunLog::probeAt(int64_t step) const {
     return &*std::prev(std::ranges::upper_bound(probes.begin() + 1, probes.end(), step, {}, &ProbeRecord::step));
 }
 
+const ProbeRecord* RunLog::probeOfRecipe(const std::string& recipe, int64_t step) const {
+    const ProbeRecord* found = nullptr;
+    for (const ProbeRecord& probe : probes) {
+        if (found != nullptr && probe.step > step) break;
+        if (std::ranges::any_of(probe.layers,
+                                [&](const LayerStatistics& layer) { return layer.under(recipe) != nullptr; }))
+            found = &probe;
+    }
+    return found;
+}
+
 const Metric& headlineMetric(const ValidationRecord& validation) {
     const auto accuracy = std::ranges::find(validation.metrics, MetricKind::Accuracy, &Metric::kind);
     return accuracy == validation.metrics.end() ? validation.metrics.front() : *accuracy;

@@ -108,6 +108,8 @@ struct RunLog {
     bool isPlainFloat32() const { return info.policy.isPlainFloat32() && !wasChanged(); }
     /// Returns the last probe at or before `step`, or else the first probe. Returns null if there are none.
     const ProbeRecord* probeAt(int64_t step) const;
+    /// Returns the last probe up to that step that has figures for the recipe of that name, or else the first that has.
+    const ProbeRecord* probeOfRecipe(const std::string& recipe, int64_t step) const;
     void append(const Record& record);
     /// Returns all the steps, then the validations, the probes and the events, as replayed records of `variant`.
     std::vector<Record> records(size_t variant) const;

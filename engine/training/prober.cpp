@@ -1,6 +1,7 @@
 #include "engine/training/prober.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace mantissa {
@@ -43,7 +44,7 @@ void Prober::probeStep(PendingStep step, const std::function<void(PendingStep)>&
     double planning = 0;
     for (auto& [variant, probed] : probes) {
         LiveRun& run = group_.runs[variant];
-        planning += probed.planningMilliseconds;
+        planning += probed.extraMilliseconds;
         report(variant, std::move(probed.record), sink);
         if (run.totals.skippedSteps > skipsBefore[variant]) continue;
         for (const EventRecord& event : run.monitor.onProbe(number, probed.findings)) sink({variant, event});
@@ -60,10 +61,24 @@ void Prober::probeSkip(size_t variant, const PendingStep& step, double lossScale
     if (schedule_) schedule_->noteExtraProbe(nowInMilliseconds() - start);
 }
 
+bool Prober::areOtherRecipesDue(int64_t step, const LayerPolicies& policies) const {
+    constexpr int kBitsPerStage = 3;
+    const auto stageOf = [](int64_t number) {
+        return (std::bit_width(static_cast<uint64_t>(number)) + kBitsPerStage - 1) / kBitsPerStage;
+    };
+    return isTimed_ && schedule_ && stageOf(step) > stageOf(schedule_->state().lastProbed) &&
+           std::ranges::any_of(policies, [](const auto& entry) {
+               return entry.second.compute == kBfloat16 || entry.second.hasScaledRecipe();
+           });
+}
+
 std::optional<ProbeResult> Prober::tryProbe(size_t variant, const PendingStep& step, std::optional<double> lossScale,
                                             const RecordSink& sink) {
     try {
-        return group_.runs[variant].trainer->probe(step.batch, step.number, lossScale);
+        Trainer& trainer = *group_.runs[variant].trainer;
+        const bool triesRecipes = !lossScale && areOtherRecipesDue(step.number, trainer.runner().layerPolicies());
+        return trainer.probe(step.batch, step.number, lossScale,
+                             triesRecipes ? scaledRecipes() : std::span<const Recipe>());
     } catch (const std::exception& error) {
         // A probe needs more memory than a step does, and is not worth ending the run for.
         sink({variant, EventRecord::notice(step.number, fmt::format("Probes stop at step {}: {}", step.number,

@@ -26,6 +26,9 @@ public:
     void probeSkip(size_t variant, const PendingStep& step, double lossScale, const RecordSink& sink);
 
 private:
+    /// Whether the probe of this step also tries every named recipe. That takes longer, so only the first probe does,
+    /// and the first from each power of 8 on.
+    bool areOtherRecipesDue(int64_t step, const LayerPolicies& policies) const;
     /// Returns nothing if the probe fails, and then turns probes off.
     std::optional<ProbeResult> tryProbe(size_t variant, const PendingStep& step, std::optional<double> lossScale,
                                         const RecordSink& sink);

@@ -135,7 +135,7 @@ Runner::Runner(Task task, Policies policies, const Weights& weights, Arena& aren
     LoweredModel model = lowerChecked(task_.graph, policies_);
     model.requireDeclaredDtypes();
     variables_ = std::move(model.variables);
-    scalingState_ = std::move(model.scalingState);
+    scalingState_ = allScalingState(model);
     layerPolicies_ = std::move(model.policies);
     dynamicInputs_ = std::move(model.dynamicInputs);
     for (const CarriedState& carried : model.carried) carriedStates_.push_back(carried.name);
@@ -164,7 +164,7 @@ void Runner::setPolicies(Policies policies) {
             state_.erase(variables_[i].name + kCompensationSuffix);
     }
     variables_ = std::move(model.variables);
-    scalingState_ = std::move(model.scalingState);
+    scalingState_ = allScalingState(model);
     layerPolicies_ = std::move(model.policies);
     policies_ = std::move(policies);
     convertVariables();
@@ -183,8 +183,11 @@ void Runner::assign(const Variable& variable, const Array& values) {
 void Runner::convertVariables() {
     for (const Variable& variable : variables_) assign(variable, state_.read(variable.name));
     // Scaling state stays through policies that do not use it, and begins with the first that does.
-    for (const Variable& state : scalingState_)
-        assign(state, state_.contains(state.name) ? state_.read(state.name) : initialScalingState(state, {}));
+    for (const Variable& state : scalingState_) {
+        assign(state,
+               initialScalingState(
+                   state, state_.contains(state.name) ? Weights{{state.name, state_.read(state.name)}} : Weights{}));
+    }
 }
 
 std::vector<NamedArray> Runner::weights() const {

@@ -56,10 +56,11 @@ StepResult Trainer::step(const Batch& batch, int64_t step) {
     return finishStep(replicas_.step(nextMode(), batch, stepScalars(step)));
 }
 
-ProbeResult Trainer::probe(const Batch& batch, int64_t step, std::optional<double> lossScale) {
+ProbeResult Trainer::probe(const Batch& batch, int64_t step, std::optional<double> lossScale,
+                           std::span<const Recipe> otherRecipes) {
     StepScalars scalars = stepScalars(step);
     scalars.lossScale = lossScale.value_or(scalars.lossScale);
-    return replicas_.probe(batch, scalars);
+    return replicas_.probe(batch, scalars, otherRecipes);
 }
 
 Replicas::Queued Trainer::enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& foundInf) {

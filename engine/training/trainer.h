@@ -47,7 +47,8 @@ public:
     bool updatesNext(int64_t ahead = 0) const { return nextMode(ahead) == Mode::Train; }
     /// Probes the first replica's shard of the next step, and changes nothing. To see a step that has just been skipped
     /// as it was, pass the loss scale that it had.
-    ProbeResult probe(const Batch& batch, int64_t step, std::optional<double> lossScale = std::nullopt);
+    ProbeResult probe(const Batch& batch, int64_t step, std::optional<double> lossScale = std::nullopt,
+                      std::span<const Recipe> otherRecipes = {});
 
     /// Throws InputError, and then changes nothing.
     void setPolicies(const Policies& policies);

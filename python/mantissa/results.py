@@ -126,6 +126,10 @@ class Advice(_Verdict):
         """Any of "loss-scaling", "float32-loss" and "master-weights"."""
         return list(self.fields["remedies"])
 
+    def curve(self) -> Table:
+        """For a recipe: the harm of each plan, against the share of its arithmetic that stays narrow."""
+        return Table(self.fields.get("curve", []), ["narrow_share", "estimated_harm", "harm", "safety", "advised"])
+
     def _heading(self) -> str:
         return f"{self.fields['policy']}: {self.safety}"
 
@@ -162,6 +166,11 @@ class Run(_Verdict):
     def explain(self, step: int | None = None) -> Line:
         """Returns what `mantissa explain --json` prints: the cause of that skip, or of the first that is a fault."""
         return program.run("explain", self.id, *program.options({"step": step, "store": self.store}))[-1]
+
+    def rank(self, recipe: str) -> Table:
+        """The layers by the harm that a recipe, such as "nvfp4", would do in each. The run may be in bfloat16."""
+        lines = program.run("explain", self.id, *program.options({"recipe": recipe, "store": self.store}))
+        return Table(lines, ["layer", "harm_share", "arithmetic_share"])
 
     def export(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Writes a log, a report or the model, as `mantissa export` does for that name."""

@@ -60,12 +60,13 @@ def advise(
     budget: float | None = None,
     tolerance: float | None = None,
     steps: int | None = None,
+    narrow_share: float | None = None,
     **setup: "Unpack[Setup]",
 ) -> Advice:
     """Judges `policy`, and finds the cheapest change that makes it safe, in about `budget` seconds.
 
     It judges `steps` steps of training, or one epoch. With `inference`, or data that has no targets, it judges the
-    predictions alone.
+    predictions alone. For an FP8 or FP4 recipe, `narrow_share` picks a point of `Advice.curve()` to advise.
     """
     with stage(model, data, policy, setup) as staged, _progress_bar("Advising", total=100) as bar:
         if steps is not None:
@@ -77,7 +78,8 @@ def advise(
                 bar.set_postfix_str(line["message"], refresh=False)
                 bar.update(round(100 * min(line["progress"], 1)) - bar.n)
 
-        options = program.options({"inference": inference, "budget": budget, "tolerance": tolerance, "progress": True})
+        given = {"inference": inference, "budget": budget, "tolerance": tolerance, "narrow_share": narrow_share}
+        options = program.options({**given, "progress": True})
         return Advice(program.run("advise", *staged.arguments(), *options, on_line=show)[-1])
 
 
@@ -94,6 +96,10 @@ def apply(model: Any, advice: Advice) -> None:
     elif is_torch(model) and "pytorch" in advice.fields:
         from .torch_models import policies
 
+        if advice.fields["pytorch"] is None:
+            raise MantissaError(
+                f"PyTorch, torchao and Transformer Engine have no equivalent of {advice.fields['policy']}."
+            )
         policies.apply(model, advice.fields["pytorch"])
     else:
         raise ModelError(f"The advice is for a model of another framework than this {type(model).__name__}.")

@@ -18,6 +18,7 @@ import float32
 import narrow
 import operations
 import optimizers
+import recipes
 import small_models
 from program import Mantissa
 
@@ -43,7 +44,8 @@ def cases_in(mantissa: Mantissa, options: argparse.Namespace) -> Iterator[tuple[
     def is_chosen(name: str) -> bool:
         return any(fnmatch.fnmatch(name, pattern) for pattern in options.patterns)
 
-    for name, check in [("optimizers", optimizers.formula_differences), ("scaler", optimizers.scaler_differences)]:
+    whole = {"optimizers": optimizers.formula_differences, "scaler": optimizers.scaler_differences, **recipes.CHECKS}
+    for name, check in whole.items():
         if is_chosen(name):
             torch.manual_seed(0)
             yield name, partial(check, mantissa)

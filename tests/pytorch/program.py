@@ -27,7 +27,10 @@ class Mantissa:
     scratch: Path
 
     def text(self, *arguments: object) -> str:
-        command = [str(each) for each in (self.program, *arguments, "--backend", BACKEND)]
+        return self.on_host(*arguments, "--backend", BACKEND)
+
+    def on_host(self, *arguments: object) -> str:
+        command = [str(each) for each in (self.program, *arguments)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode not in (0, 1):  # 1 is for a result that is not finite.
             raise RefusedError(f"exit status {done.returncode}: {done.stderr.strip()[-500:]}")

@@ -7,6 +7,7 @@
 #include "widgets/common/font_scaling.h"
 #include "widgets/common/page_layout.h"
 #include "widgets/common/qt_strings.h"
+#include "widgets/train/plot_commands.h"
 
 namespace mantissa {
 
@@ -28,10 +29,20 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
     log->body()->addWidget(trials_, 1);
     log->body()->addWidget(noTrials_, 1);
 
+    curveCard_->body()->addWidget(curve_, 1);
+    curveCard_->outlineWhileFocused(curve_);
+    addExportCommands(curve_, {tr("Harm"), curveCard_, [this] { return curve_->csv(); },
+                               [this](const QString& error) { summary_->setText(error); }});
+
     auto* grid = new QGridLayout;
     grid->addWidget(makeSettingsCard(), 0, 0, 2, 1);
     grid->addWidget(adviceCard, 0, 1);
-    grid->addWidget(log, 1, 1);
+    auto* lower = new QHBoxLayout;
+    for (Card* card : {curveCard_, log}) {
+        card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
+        lower->addWidget(card, 1);
+    }
+    grid->addLayout(lower, 1, 1);
     grid->setRowStretch(0, 3);
     grid->setRowStretch(1, 2);
     QVBoxLayout* layout = makePageLayout(this);
@@ -39,8 +50,9 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
     layout->addLayout(grid, 1);
 
     connect(keep_, &QPushButton::clicked, this, [this] {
-        if (advised_) Q_EMIT keepRequested(*advised_, widensLosses_);
+        if (shown_) Q_EMIT keepRequested(*shown_, advice_.widensLosses);
     });
+    connect(curve_, &TradeOffChart::planPicked, this, &AdvisePage::showPlan);
     connect(evidence_, &QTableView::clicked, this, [this](const QModelIndex& index) {
         editor_.selectLayers({index.siblingAtColumn(0).data().toString().toStdString()});
     });
@@ -83,6 +95,12 @@ QWidget* AdvisePage::makeSettingsCard() {
     seconds_->setRange(1, 24 * 3600);
     seconds_->setValue(static_cast<int>(AdviceLimits{}.seconds));
     seconds_->setSuffix(tr(" s"));
+    setWidgetNames(narrowShare_, "advisedShare", {});
+    narrowShare_->setRange(0, 100);
+    narrowShare_->setSingleStep(10);
+    narrowShare_->setSuffix(tr(" % of the recipe"));
+    narrowShare_->setSpecialValueText(tr("As much as is safe"));
+    narrowShare_->setToolTip(tr("For an FP8 or FP4 recipe: tries the plan that keeps this share of its arithmetic"));
 
     auto* card = new Card(tr("What would make it safe?"));
     fixWidthInLines(card, 19);
@@ -97,6 +115,7 @@ QWidget* AdvisePage::makeSettingsCard() {
     form->addRow(tr("Target policy"), policy_);
     form->addRow(tr("Start from"), start_);
     form->addRow(tr("Tolerance"), tolerance_);
+    form->addRow(tr("Keep narrow"), narrowShare_);
     form->addRow(tr("Time budget"), seconds_);
     card->body()->addSpacing(6);
     card->body()->addLayout(form);
@@ -112,7 +131,9 @@ Variant AdvisePage::target() const {
 }
 
 AdviceLimits AdvisePage::limits() const {
-    return {tolerance_->value() / 100, static_cast<double>(seconds_->value())};
+    return {.tolerance = tolerance_->value() / 100,
+            .seconds = static_cast<double>(seconds_->value()),
+            .narrowShare = narrowShare_->value() == 0 ? std::nullopt : std::optional(narrowShare_->value() / 100.0)};
 }
 
 void AdvisePage::clear() {
@@ -130,16 +151,40 @@ void AdvisePage::addCandidateRun(const QString& text) {
 }
 
 void AdvisePage::showAdvice(const Advice& advice) {
-    advised_ = advice.variant;
-    widensLosses_ = advice.widensLosses;
-    keep_->setVisible(advised_.has_value());
-    summary_->setText(qs(advice.summary));
+    advice_ = advice;
+    curveCard_->setVisible(!advice.curve.empty());
+    curveCard_->heading()->setText(advice.harmMeasure.empty() ? tr("Harm")
+                                                              : tr("Harm, as %1").arg(qs(advice.harmMeasure)));
+    curve_->showCurve(advice);
+    showAdvisedPlan();
+}
+
+void AdvisePage::showAdvisedPlan() {
+    shown_ = advice_.variant;
+    keep_->setVisible(shown_.has_value());
+    summary_->setText(qs(advice_.summary));
     TextTable table{{"Layer", "Policy", "Evidence"}};
-    for (const auto& [layer, policy, evidence] : advice.kept) table.push_back({layer, policy.name(), evidence});
-    if (!advice.kept.empty()) return evidence_->showTable(table);
-    evidence_->showNothing(advice.summary.empty()
+    for (const auto& [layer, policy, evidence] : advice_.kept) table.push_back({layer, policy.name(), evidence});
+    if (!advice_.kept.empty()) return evidence_->showTable(table);
+    evidence_->showNothing(advice_.summary.empty()
                                ? tr("Press Advise. Each layer that must stay wider is listed here, with the evidence.")
                                : "");
+}
+
+void AdvisePage::showPlan(size_t index) {
+    const Advice::TradeOff& plan = advice_.curve.at(index);
+    if (plan.isAdvised) return showAdvisedPlan();
+    shown_ = plan.variant;
+    keep_->show();
+    summary_->setText(
+        tr("This is not the advised plan. It keeps %1 of the recipe's arithmetic narrow. ")
+            .arg(qs(describePercent(plan.narrowShare))) +
+        (plan.safety
+             ? tr("In its trial it was %1.").arg(qs(kSafeties.of(*plan.safety)))
+             : tr("It has not been tried. Add it as a variant and train it, or enter its share under Keep narrow.")));
+    TextTable table{{"Layer", "Policy"}};
+    for (const auto& [layer, policy] : plan.variant.policies.overrides) table.push_back({layer, policy.name()});
+    table.size() > 1 ? evidence_->showTable(table) : evidence_->showNothing({});
 }
 
 }  // namespace mantissa

@@ -5,6 +5,8 @@
 #include <QListWidget>
 
 #include "engine/diagnostics/advisor/advisor.h"
+#include "widgets/advise/trade_off_chart.h"
+#include "widgets/common/card.h"
 #include "widgets/compare/job_bar.h"
 #include "widgets/compare/text_table_view.h"
 #include "widgets/editor_state.h"
@@ -35,20 +37,26 @@ Q_SIGNALS:
 
 private:
     QWidget* makeSettingsCard();
+    void showAdvisedPlan();
+    /// Shows a plan of the curve in place of the advised one.
+    void showPlan(size_t index);
 
     EditorState& editor_;
-    std::optional<Variant> advised_;
-    bool widensLosses_ = false;
+    Advice advice_;
+    std::optional<Variant> shown_;
     QComboBox* subject_ = new QComboBox;
     QComboBox* policy_ = new QComboBox;
     QComboBox* start_ = new QComboBox;
     QDoubleSpinBox* tolerance_ = new QDoubleSpinBox;
     QSpinBox* seconds_ = new QSpinBox;
+    QSpinBox* narrowShare_ = new QSpinBox;
     JobBar* job_ = new JobBar("advise", tr("Advise"));
     QLabel* summary_ = makeParagraph({}, "");
     QPushButton* keep_ = new QPushButton(tr("Add as a Variant"));
     TextTableView* evidence_ = new TextTableView("evidence", tr("Layers kept wider"));
     QListWidget* trials_ = new QListWidget;
+    Card* curveCard_ = new Card(tr("Harm"));
+    TradeOffChart* curve_ = new TradeOffChart;
     QLabel* noTrials_ = makeParagraph(tr("Each remedy that is tried, and how it did."));
 };
 

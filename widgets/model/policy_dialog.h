@@ -9,10 +9,11 @@
 #include "engine/numerics/policy.h"
 #include "widgets/common/labels.h"
 #include "widgets/common/message_bars.h"
+#include "widgets/model/recipe_editor.h"
 
 namespace mantissa {
 
-/// Builds a custom policy from its parts.
+/// Builds a custom policy from its formats and its recipe.
 class PolicyDialog : public QDialog {
     Q_OBJECT
 
@@ -30,7 +31,7 @@ private:
     Policy policy_;
     QFormLayout* form_ = new QFormLayout;
     QComboBox *compute_, *variables_, *gradients_, *slotFormat_;
-    QComboBox* operands_ = new QComboBox;
+    RecipeEditor* recipe_;
     QComboBox* rounding_ = new QComboBox;
     QCheckBox* saturate_ = new QCheckBox(tr("Saturate at the largest value"));
     QCheckBox* flush_ = new QCheckBox(tr("Flush subnormals to zero"));

@@ -12,7 +12,13 @@
 namespace mantissa {
 
 NumbersPage::NumbersPage() {
-    QVBoxLayout* layout = makePageLayout(this);
+    auto* oneNumber = new QWidget;
+    tabs_->addTab(oneNumber, tr("One Number"));
+    tabs_->addTab(block_, tr("A Block and Its Scale"));
+    makePageLayout(this)->addWidget(tabs_);
+    auto* layout = new QVBoxLayout(oneNumber);
+    layout->setContentsMargins(0, 10, 0, 0);
+    layout->setSpacing(10);
     auto* bits = new Card;
     bits->header()->addLayout(makeControls());
     bits->body()->addWidget(table_);
@@ -36,13 +42,20 @@ NumbersPage::NumbersPage() {
 }
 
 void NumbersPage::showNumber(const QString& number) {
+    tabs_->setCurrentIndex(0);
     rounding_->setCurrentIndex(0);
     number_->setText(number);
 }
 
 void NumbersPage::showSum(Format format, const QString& start, const QString& addend, int times, bool plays) {
+    tabs_->setCurrentIndex(0);
     if (!sum_->hasFormat(format)) customFormat_->setText(qs(format.name()));
     sum_->setSum(format, start, addend, times, plays);
+}
+
+void NumbersPage::showBlock(const QString& numbers, const Recipe& recipe) {
+    tabs_->setCurrentWidget(block_);
+    block_->showBlock(numbers, recipe);
 }
 
 QLayout* NumbersPage::makeControls() {

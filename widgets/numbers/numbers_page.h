@@ -1,12 +1,16 @@
 #pragma once
 
+#include <QTabWidget>
+
+#include "widgets/numbers/block_view.h"
 #include "widgets/numbers/format_table.h"
 #include "widgets/numbers/range_chart.h"
 #include "widgets/numbers/running_sum_card.h"
 
 namespace mantissa {
 
-/// The Numbers page. It shows how each format rounds a number, and how rounding errors build up in a long sum.
+/// The Numbers page. It shows how each format rounds a number, how rounding errors build up in a long sum, and how a
+/// block of numbers shares a scale.
 class NumbersPage : public QWidget {
     Q_OBJECT
 
@@ -15,6 +19,7 @@ public:
 
     void showNumber(const QString& number);
     void showSum(Format format, const QString& start, const QString& addend, int times, bool plays);
+    void showBlock(const QString& numbers, const Recipe& recipe);
 
 private:
     QLayout* makeControls();
@@ -27,6 +32,8 @@ private:
     FormatTable* table_ = new FormatTable;
     RangeChart* ranges_ = new RangeChart;
     RunningSumCard* sum_ = new RunningSumCard;
+    BlockView* block_ = new BlockView;
+    QTabWidget* tabs_ = new QTabWidget;
 };
 
 }  // namespace mantissa

@@ -5,6 +5,7 @@
 #include "widgets/common/controls.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/common/stage.h"
+#include "widgets/probes/recipe_ranking_dialog.h"
 #include "widgets/train/plot_commands.h"
 
 namespace mantissa {
@@ -26,6 +27,7 @@ std::string_view measureFor(FindingKind kind) {
         case FindingKind::ValueUnderflow: return "output_error";
         case FindingKind::LostUpdates: return "lost_updates";
         case FindingKind::OverflowAhead: return "headroom";
+        case FindingKind::Outlier: return "operands_flushed";
         case FindingKind::MergedInputs:
         case FindingKind::SharedOffset:
         case FindingKind::RoundingError: return "added_error";
@@ -80,6 +82,8 @@ ProbePanel::ProbePanel(const std::vector<RunLog>& runs, const std::vector<Verdic
     layers->header()->addWidget(variants_, 1);
     layers->header()->addWidget(measures_, 2);
     layers->header()->addWidget(legend_);
+    layers->header()->addWidget(recipes_);
+    recipes_->setToolTip(tr("Rank the layers by the harm that an FP8 or FP4 recipe would do in each"));
     filter_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
     layers->body()->addWidget(tree_, 1);
     layers->outlineWhileFocused(tree_);
@@ -114,6 +118,7 @@ ProbePanel::ProbePanel(const std::vector<RunLog>& runs, const std::vector<Verdic
 }
 
 void ProbePanel::connectControls() {
+    connect(recipes_, &QPushButton::clicked, this, &ProbePanel::showRecipeRanking);
     for (const QComboBox* box : {variants_, measures_, tensors_})
         connect(box, &QComboBox::activated, this, &ProbePanel::refresh);
     connect(probeSlider_, &QSlider::valueChanged, this, [this](int probe) {
@@ -130,6 +135,15 @@ void ProbePanel::connectControls() {
         tree_->layers().setFilter(LayerFilter(text));
         tree_->showLayer(layer_);
     });
+}
+
+void ProbePanel::showRecipeRanking() {
+    const RunLog* const shown = run();
+    if (shown == nullptr || shown->probes.empty()) return;
+    auto* dialog = new RecipeRankingDialog(*shown, shown->probes.at(probeSlider_->value()).step, this);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    connect(dialog, &RecipeRankingDialog::layerChosen, tree_, &LayerTree::layerChosen);
+    dialog->show();
 }
 
 void ProbePanel::resizeEvent(QResizeEvent*) {
@@ -193,6 +207,7 @@ void ProbePanel::refresh() {
     probeSlider_->setRange(0, static_cast<int>(last));
     probeSlider_->setValue(static_cast<int>(index));
     probeSlider_->setVisible(hasProbes);
+    recipes_->setVisible(hasProbes);
     const std::pair<int64_t, int64_t> now{hasProbes ? shown->info.id : 0, hasProbes ? probe->step : 0};
     if (std::exchange(lastEmitted_, now) != now) Q_EMIT probeShown(shown, probe);
     if (!hasProbes) {

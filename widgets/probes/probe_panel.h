@@ -4,6 +4,7 @@
 #include <QSlider>
 
 #include "engine/diagnostics/verdict/verdict.h"
+#include "widgets/common/controls.h"
 #include "widgets/common/labels.h"
 #include "widgets/common/table_views.h"
 #include "widgets/probes/exponent_chart.h"
@@ -47,6 +48,7 @@ protected:
 private:
     const RunLog* run() const;
     void connectControls();
+    void showRecipeRanking();
     void showLayers(const RunLog* run, size_t probe);
     void showExponents(const RunLog& run, const ProbeRecord& probe);
 
@@ -63,6 +65,7 @@ private:
     QComboBox* measures_ = new QComboBox;
     QLineEdit* filter_ = makeFilterBox("layerFilter", tr("Show only the layers with this in their name"));
     QLabel* legend_ = new QLabel;
+    QPushButton* recipes_ = makeLink(tr("Recipes…"), "rankRecipes");
     LayerTree* tree_ = new LayerTree;
     QLabel* layerName_ = makeElidedLabel({}, "heading", Qt::ElideLeft);
     QComboBox* tensors_ = new QComboBox;

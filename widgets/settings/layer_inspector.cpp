@@ -23,8 +23,7 @@ QString describeFormats(const LayerReport& report) {
         sentences << LayerInspector::tr("Casts its input from %1.").arg(qs(joined(report.casts)));
     sentences << LayerInspector::tr("Computes in %1.").arg(qs(policy.compute.name()));
     if (policy.gradient) sentences << LayerInspector::tr("Its gradients are %1.").arg(qs(policy.gradient->name()));
-    if (policy.operands)
-        sentences << LayerInspector::tr("Products take %1 operands.").arg(qs(kOperandFormats.of(*policy.operands)));
+    if (policy.recipe) sentences << LayerInspector::tr("Products take %1 operands.").arg(qs(policy.recipe->name()));
     return sentences.join(' ');
 }
 

@@ -17,6 +17,7 @@
 #include "engine/io/pytorch/policy_code.h"
 #include "engine/model/modules.h"
 #include "engine/numerics/number_representation.h"
+#include "engine/runs/comparison/recipe_tables.h"
 #include "engine/runs/exports/json_fields.h"
 #include "engine/runs/store/store.h"
 #include "engine/training/preflight_checks.h"
@@ -32,7 +33,7 @@ struct AdviseOptions {
     PrecisionOptions precision;
     VerdictOptions verdict;
     bool inference = false, progress = false;
-    std::optional<double> seconds;
+    std::optional<double> seconds, narrowShare;
     std::optional<int64_t> steps;  // The length of each trial run, and not of the project's training.
     SaveOptions save;
 
@@ -50,13 +51,19 @@ struct AdviseOptions {
             .integer("--steps", &steps, 2, kMaxCount,
                      "Steps in each trial. Default: the project's, or as many as the budget allows")
             .excludes("--inference");
+        parser.option("--narrow-share", "SHARE", &narrowShare,
+                      "For a recipe, advise the plan that keeps this much of it, from 0 to 1");
         parser.flag("--progress", &progress, "Print a line after each trial too").needs("--json");
         save.declare(parser).help("Write the advised variant, as a project (.mantissa) or a Keras model (.keras)");
     }
 };
 
 AdviceQuestion parseQuestion(const AdviseOptions& options) {
-    AdviceLimits limits{.tolerance = options.verdict.parse().tolerance, .steps = options.steps.value_or(0)};
+    AdviceLimits limits{.tolerance = options.verdict.parse().tolerance,
+                        .steps = options.steps.value_or(0),
+                        .narrowShare = options.narrowShare};
+    if (const double share = options.narrowShare.value_or(0); !(share >= 0 && share <= 1))
+        refuse("--narrow-share is {:g}, but must be from 0 to 1.", share);
     limits.seconds = options.seconds.value_or(limits.seconds);
     if (!(limits.seconds > 0) || std::isinf(limits.seconds))
         refuse("--budget is {:g}, but must be a number of seconds above 0.", limits.seconds);
@@ -69,6 +76,10 @@ void printAdviceText(const Advice& advice) {
     std::vector<Row> rows{{"Layer", "Policy", "Evidence"}};
     for (const auto& [layer, policy, evidence] : advice.kept) rows.push_back({layer, policy.name(), evidence});
     if (rows.size() > 1) printTable(rows);
+    if (advice.curve.empty()) return;
+    std::cout << fmt::format("\nHarm{} against the share that stays narrow. Pick another with --narrow-share.\n",
+                             advice.harmMeasure.empty() ? "" : ", as " + advice.harmMeasure + ",");
+    printTable(tradeOffTable(advice));
 }
 
 void printAdviceJson(const Advice& advice, const Project& project) {
@@ -98,6 +109,14 @@ void printAdviceJson(const Advice& advice, const Project& project) {
     if (advice.variant) fields.emplace_back("initial_loss_scale", advice.variant->lossScale.initial);
     if (advice.variant && hasModules(project.graph))
         fields.emplace_back("pytorch", torchPolicySettings(project.graph, advised));
+    if (!advice.curve.empty()) {
+        Value::List curve;
+        for (const Advice::TradeOff& point : advice.curve) {
+            curve.push_back(tradeOffFields(point));
+            if (point.isAdvised) fields.emplace_back("narrow_share", point.narrowShare);
+        }
+        fields.insert(fields.end(), {{"harm_measure", advice.harmMeasure}, {"curve", curve}});
+    }
     if (advice.askedEvidence) addDivergence(fields, *advice.askedEvidence);
     addVerdict(fields, advice.asked.value_or(Verdict{}));
     std::cout << jsonLine(fields) << '\n';

@@ -8,6 +8,7 @@
 #include "app/cli/run_training.h"
 #include "engine/diagnostics/verdict/verdict_message.h"
 #include "engine/project/framework_notes.h"
+#include "engine/runs/comparison/recipe_tables.h"
 #include "engine/runs/comparison/text_tables.h"
 #include "engine/runs/explain_run.h"
 #include "engine/runs/exports/json_fields.h"
@@ -20,6 +21,7 @@ struct ExplainOptions {
     std::optional<int64_t> step;
     bool fix = false;
     bool layers = false;
+    std::optional<std::string> recipe;
     VerdictOptions verdict;
     SaveOptions save;
     MovedDataOptions data;
@@ -34,6 +36,11 @@ struct ExplainOptions {
             .flag("--layers", &layers,
                   "Print each layer's figures instead, the worst first, from the last probe up to --step")
             .excludes("--fix");
+        parser
+            .option("--recipe", "R", &recipe,
+                    "Rank the layers by the harm that this recipe, such as nvfp4, would do in each")
+            .excludes("--fix")
+            .excludes("--layers");
         verdict.declare(parser);
         save.declare(parser).needs("--fix");
         data.declare(parser).needs("--fix");
@@ -57,6 +64,24 @@ void printLayerStatistics(const RunLog& run, const Verdict& verdict, const Expla
     for (const LayerStatistics* layer : layers) {
         JsonFields fields = layerFields(*layer);
         fields.insert(fields.begin(), {{"step", probe->step}, {"loss_scale", probe->lossScale}});
+        std::cout << jsonLine(fields) << '\n';
+    }
+}
+
+void printRecipeRanking(const RunLog& run, const std::string& given, const ExplainOptions& options) {
+    const Recipe recipe = within("--recipe", [&] { return parseRecipe(given); });
+    const ProbeRecord* const probe = run.probeOfRecipe(recipe.name(), options.step.value_or(kMaxCount));
+    if (probe == nullptr) refuse("run {}: {}", run.info.id, describeMissingRecipe(run, recipe));
+    const std::vector<RankedLayer> ranked = rankUnderRecipe(*probe, recipe.name());
+    if (!options.json) {
+        std::cout << fmt::format(
+            "Run {}, step {}, under {}. Each layer's estimated share of the harm, and its worst operand:\n",
+            run.info.id, probe->step, recipe.name());
+        return printTable(recipeRankingTable(ranked));
+    }
+    for (const RankedLayer& layer : ranked) {
+        JsonFields fields = rankedLayerFields(layer);
+        fields.emplace_back("step", probe->step);
         std::cout << jsonLine(fields) << '\n';
     }
 }
@@ -134,9 +159,10 @@ int runExplain(const ExplainOptions& options) {
     Store store = options.runs.store.openExisting();
     const RunLog run = store.load(store.find(options.runs.references.front()));
     const VerdictRule rule = options.verdict.parse();
-    if (options.layers) {
+    if (options.layers || options.recipe) {
         const Verdict verdict = verdictOn(run, rule.tolerance);
-        printLayerStatistics(run, verdict, options);
+        options.recipe ? printRecipeRanking(run, *options.recipe, options)
+                       : printLayerStatistics(run, verdict, options);
         return rule.exitStatus(verdict.safety);
     }
     const Explanation explanation = within("--step", [&] { return explain(run, options.step, rule.tolerance); });

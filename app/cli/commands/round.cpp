@@ -17,7 +17,8 @@ namespace {
 
 struct RoundOptions {
     std::string format;
-    std::string rounding = "nearest";
+    std::optional<std::string> operand;
+    std::optional<std::string> rounding;
     bool saturate = false;
     bool flush = false;
     std::optional<int64_t> seed;
@@ -27,8 +28,12 @@ struct RoundOptions {
     std::vector<std::string> numbers;
 
     void declare(ArgumentParser& parser) {
-        parser.option("--format", "F", &format, "Such as bfloat16, float8_e4m3fn, e6m3, tf32 or mxfp4").required();
-        parser.option("--rounding", "MODE", &rounding, "nearest, stochastic or zero. Default: nearest");
+        parser.option("--format", "F", &format, "A format, such as bfloat16 or e6m3, or a recipe, such as mxfp8")
+            .required();
+        parser.option("--operand", "NAME", &operand,
+                      "Which of a recipe's operands, such as fprop.weight. Default: fprop.input");
+        parser.option("--rounding", "MODE", &rounding,
+                      "nearest, stochastic or zero. Default: nearest, or the operand's own");
         parser.flag("--saturate", &saturate, "Hold finite values to the format's range");
         parser.flag("--flush", &flush, "Turn subnormal results into zero");
         parser.integer("--seed", &seed, 0, kMaxSeed, "Decides stochastic rounding");
@@ -41,29 +46,33 @@ struct RoundOptions {
     }
 };
 
-/// Rounds arrays as --format, --rounding, --saturate, --flush and --seed specify.
+/// Rounds arrays as the options specify.
 class ArrayQuantizer {
 public:
-    explicit ArrayQuantizer(const RoundOptions& options)
-        : rule_(RoundingRule::standard(within("--rounding", [&] { return kRoundingModes.parse(options.rounding); }))),
-          key_(options.seed.value_or(0)) {
+    explicit ArrayQuantizer(const RoundOptions& options) : key_(options.seed.value_or(0)) {
+        const std::string_view name = options.format;
+        if (findRecipe(name.substr(0, name.find('+'))) != nullptr) {
+            const OperandRole role = options.operand
+                                         ? within("--operand", [&] { return kOperandNames.parse(*options.operand); })
+                                         : OperandRole::FpropInput;
+            quantization_ = within("--format", [&] { return parseRecipe(name); })[role];
+        } else {
+            quantization_.element = within("--format", [&] { return Format::parse(name); });
+            if (options.operand) refuse("--operand is for a recipe, but {} is a format.", name);
+        }
+        if (options.rounding)
+            quantization_.rounding = within("--rounding", [&] { return kRoundingModes.parse(*options.rounding); });
+        rule_ = RoundingRule::standard(quantization_.rounding);
         rule_.saturates |= options.saturate;
         rule_.flushes = options.flush;
-        if (const auto operands = kOperandFormats.find(options.format)) {
-            quantization_ = quantizationOf(*operands);
-        } else {
-            quantization_.element = within("--format", [&] { return Format::parse(options.format); });
-        }
-        if (isScaled() && (rule_.mode != RoundingMode::Nearest || rule_.flushes))
-            refuse("{} always rounds to nearest and keeps subnormals. Leave out --rounding and --flush.",
-                   options.format);
+        if (isScaled() && rule_.flushes) refuse("{} always keeps subnormals. Leave out --flush.", name);
     }
 
-    bool isScaled() const { return quantization_.scaling != Quantization::Scaling::None; }
+    bool isScaled() const { return quantization_.isScaled(); }
     Format element() const { return quantization_.element; }
 
     Array apply(const NamedArray& given) const {
-        if (isScaled()) return quantizeArray(given.array, quantization_);
+        if (isScaled()) return quantizeArray(given.array, quantization_, key_.with(given.name));
         return roundArray(given.array, element(), rule_, key_.with(given.name));
     }
 

@@ -111,6 +111,7 @@ void LessonController::highlight(std::optional<WatchTarget> target) {
         {WatchTarget::Bits, {pages_.numbers, "number"}},
         {WatchTarget::Ranges, {pages_.numbers, "ranges"}},
         {WatchTarget::Sum, {pages_.numbers, "runningSum"}},
+        {WatchTarget::Block, {pages_.numbers, "blockChart"}},
         {WatchTarget::Graph, {pages_.model, "graph"}},
         {WatchTarget::Preview, {pages_.data, "preview"}},
         {WatchTarget::Loss, {pages_.train, "loss"}},
@@ -245,6 +246,11 @@ void LessonController::runAction(const LessonAction& action) {
                        pages_.show(pages_.numbers);
                        pages_.numbers->showSum(show.format, qs(show.start), qs(show.addend),
                                                static_cast<int>(show.times), true);
+                       panel_.finish(evaluateAction(show));
+                   },
+                   [&](const ShowBlock& show) {
+                       pages_.show(pages_.numbers);
+                       pages_.numbers->showBlock(qs(show.numbers), show.recipe);
                        panel_.finish(evaluateAction(show));
                    },
                    [&](const ShowLayer& show) {

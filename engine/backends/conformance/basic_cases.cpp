@@ -69,13 +69,34 @@ private:
     }
 
     void quantizations() {
-        for (const auto& [operands, name] : kOperandFormats.entries) {
-            for (const Shape& shape : {Shape{341, 101, 1}, Shape{1, 2051, 1}, Shape{70, 1, 1}, Shape{3, 101, 113}}) {
-                if (format_ == kFloat64) return;
+        // There is one for each path through a kernel. Of the odd block sizes, some are smaller than a vector.
+        constexpr std::array kRecipes{"torchao_tensorwise",
+                                      "mxfp4",
+                                      "torchao_rowwise",
+                                      "te_blockwise+block:128x128+scale:float32",
+                                      "nvfp4+block:16x16+element-rounding:stochastic",
+                                      "te_nvfp4+hadamard:on",
+                                      "mxfp6+block:3x5+scale-rounding:nearest+element-rounding:zero",
+                                      "te_current+hadamard:on+element:float8_e5m2",
+                                      "torchao_rowwise+scale:e4m3+amax-factor:1.0625+hadamard:on",
+                                      "te_delayed"};
+        if (format_ == kFloat64) return;
+        for (const char* const name : kRecipes) {
+            const Quantization quantization = parseRecipe(name)[OperandRole::FpropInput];
+            for (const Shape& shape : {Shape{141, 101, 1}, Shape{9, 256, 1}, Shape{1, 2051, 1}, Shape{70, 1, 1},
+                                       Shape{3, 133, 13}, Shape{1, 35, 1061}}) {
                 begin("{} of {}", name, describe(shape));
-                emit(Quantize{quantizationOf(operands, shape[0] == 3), in(shape), out(shape, kFloat32)});
-                if (operands != OperandFormat::Tf32 && shape[0] != 341)
-                    emit(Quantize{quantizationOf(operands), in(shape), out(shape, kBfloat16), out({1}, kFloat32)});
+                Quantize op{.quantization = quantization,
+                            .x = in(shape),
+                            .y = out(shape, kFloat32),
+                            .scalars = program().scalars(),
+                            .key = RandomKey(5),
+                            .undoesHadamard = shape[0] != 3};
+                if (quantization.isDelayed) op.tensorAmax = in({1}, Fraction, kFloat32);
+                emit(op);
+                if (shape[0] != 3 || !quantization.hasTensorScale()) continue;
+                std::tie(op.y, op.tensorScale) = std::pair(out(shape, kBfloat16), out({1}, kFloat32));
+                emit(op);
             }
         }
     }
@@ -237,6 +258,7 @@ private:
                                    program().add(TensorType::integers({ExponentHistogram::kCounts})),
                                    program().add(TensorType::hostScalars(2))});
         emit(StridedSample{13, in({41, 1031}), out({3252}, wide_)});
+        emit(StridedSample{4124, in({41, 1031}), out({10, 2062}, wide_), 2062});
     }
 };
 

@@ -228,7 +228,9 @@ private:
             if (form == 1)
                 std::tie(params.rule, params.scalars) =
                     std::pair(RoundingRule{RoundingMode::Stochastic, true}, program().scalars());
-            if (form >= 2) params.operands = quantizationOf(form == 2 ? OperandFormat::Tf32 : OperandFormat::Mxfp8);
+            if (form >= 2)
+                params.operands =
+                    Recipe::named(form == 2 ? RecipeName::Tf32 : RecipeName::Mxfp8)[OperandRole::FpropInput];
             emit(Rnn{
                 .params = params, .projected = in(sequence, Classes), .sequence = out(sequence), .lastH = out({5, 3})});
             emit(RnnGrad{.params = params,

@@ -28,8 +28,8 @@ bool fitsFloats(const Operation& operation, const std::vector<TensorType>& tenso
     // These operations read and write their masks, ids, argmax indices and counts directly as integers.
     if (isOneOf<Pool, PoolGrad, Loss, Sdpa, SdpaGrad, Rnn, RnnGrad, ExponentHistogram, FusedPointwise>(operation))
         return true;
-    // Only plans for a GPU take a tensor's scale out of its values, so that is left to the reference.
-    if (const auto* op = std::get_if<Quantize>(&operation)) return op->tensorScale == kNoTensor;
+    // Only plans for a GPU store quantized values in 16 bits, so that is left to the reference.
+    if (const auto* op = std::get_if<Quantize>(&operation)) return tensors[op->y].format == kFloat32;
     if (isOneOf<Gather, ScatterAdd, Extremum>(operation)) return !isInteger(writesOf(operation).front());
     if (const auto* op = std::get_if<Pointwise>(&operation)) return !computesOnIntegers(*op, tensors);
     if (const auto* op = std::get_if<Slice>(&operation)) return tensors[op->x].isReal() && tensors[op->y].isReal();

@@ -77,4 +77,16 @@ Executable KernelFactory::operator()(const Dropout& op) const {
     };
 }
 
+Executable KernelFactory::operator()(const Round& op) const {
+    return [op, x = accessor(op.x), y = accessor(op.y, op.rule)](Addresses at) {
+        const StepScalars& scalars = stepScalarsAt(at, op.scalars);
+        const RandomKey key = op.stepKey(scalars);
+        parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
+            float* const out = y.outputBuffer(at, range, 1);
+            std::copy_n(x.read(at, range, 0), range.count, out);
+            y.writeByRule(at, range, out, key, op.firstElement(scalars) + range.first);
+        });
+    };
+}
+
 }  // namespace mantissa::cpu

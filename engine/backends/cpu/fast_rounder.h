@@ -26,9 +26,6 @@ public:
         return std::copysign(magnitude > largest_ ? overflow_ : magnitude, value);
     }
 
-    /// Rounds, and clamps to the largest finite value. `value` must not be NaN.
-    float saturated(float value) const { return std::copysign(std::min(roundedMagnitude(value), largest_), value); }
-
 private:
     static int32_t bitsOf(double value) { return std::bit_cast<int32_t>(static_cast<float>(value)); }
 

@@ -18,6 +18,7 @@ public:
     Executable operator()(const Constant& op) const;
     Executable operator()(const Map& op) const;
     Executable operator()(const MapGrad& op) const;
+    Executable operator()(const Round& op) const;
     Executable operator()(const Dropout& op) const;
 
     // pointwise.cpp
@@ -29,7 +30,6 @@ public:
     Executable operator()(const CumulativeSum& op) const;
 
     // quantize.cpp
-    Executable operator()(const Round& op) const;
     Executable operator()(const Quantize& op) const;
 
     // combine.cpp

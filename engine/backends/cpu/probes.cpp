@@ -74,7 +74,7 @@ Executable KernelFactory::operator()(const StridedSample& op) const {
         const Elements x(from, at[op.x]);
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
             float* const out = y.outputBuffer(at, range, 0);
-            for (int64_t i = 0; i < range.count; ++i) out[i] = static_cast<float>(x[(range.first + i) * op.stride]);
+            for (int64_t i = 0; i < range.count; ++i) out[i] = static_cast<float>(x[op.sourceOf(range.first + i)]);
             y.write(at, range, out);
         });
     };

@@ -1,181 +1,331 @@
+// Fake quantization, one cache-sized panel of the tensor at a time. Each stage is a plain loop over the panel: the
+// Hadamard transform, the amaxes, the scales, and the rounding.
+
+#include <numeric>
+
 #include "engine/backends/cpu/kernel_factory.h"
-#include "engine/backends/cpu/per_channel.h"
 #include "engine/backends/cpu/simd.h"
+#include "engine/ops/fake_quantize.h"
+#include "engine/ops/math/hadamard.h"
 #include "engine/ops/math/quantizer.h"
 
 namespace mantissa::cpu {
 namespace {
 
-/// math::Quantizer, with FastRounder for the elements.
-class Quantizer : public math::Quantizer {
-public:
-    Quantizer(const Quantization& quantization, float tensorAmax)
-        : math::Quantizer(quantization, tensorAmax),
-          elements_(quantization.element),
-          hasPowerScales_(quantization.scaling == Quantization::Scaling::PowerOfTwoBlocks) {}
+constexpr size_t kPanelSlot = 0, kAmaxSlot = 1, kTileScaleSlot = 2, kElementScaleSlot = 3;
 
-    /// Calls `visit` with the function from a block's amax to its scale. The choice is made outside the loop, which
-    /// would otherwise not be vectorised.
-    void withBlockScale(const auto& visit) const {
-        hasPowerScales_ ? visit([*this](float amax) { return powerOfTwoScale(amax); })
-                        : visit([*this](float amax) { return float8Scale(amax); });
-    }
+/// Some rows of a matrix, or the same columns of each.
+struct Panel {
+    int64_t first, rows, columns;
+    int64_t column = 0, matrix = 0;  // Where it lies.
 
-    /// Replaces each block's amax with its scale. For use inside vectorized().
-    void amaxToScales(float* values, int64_t count) const {
-        withBlockScale([=](auto scaleOf) { simdFor(count, [=](int64_t i) { values[i] = scaleOf(values[i]); }); });
-    }
-
-    float fakeQuantize(float x, float scale) const {
-        const float scaled = elements_.saturated(x / scale) * scale;
-        return std::abs(x) < std::numeric_limits<float>::infinity() ? scaled : x;
-    }
-
-private:
-    FastRounder elements_;
-    bool hasPowerScales_;
+    int64_t size() const { return rows * columns; }
 };
 
-/// Returns the largest finite magnitude. For use inside vectorized().
+/// The two parts of many scales, in an array each.
+struct ScaleArrays {
+    float *encode, *decode;
+
+    static ScaleArrays inScratch(size_t slot, int64_t count) {
+        float* const both = scratch(slot, 2 * count);
+        return {both, both + count};
+    }
+    ScaleArrays operator+(int64_t offset) const { return {encode + offset, decode + offset}; }
+};
+
+/// For use inside vectorized().
 float finiteAmax(const float* values, int64_t count) {
     int32_t amax = 0;
-    for (int64_t i = 0; i < count; ++i) amax = std::max(amax, Quantizer::finiteMagnitudeBits(values[i]));
+    for (int64_t i = 0; i < count; ++i) amax = std::max(amax, math::finiteMagnitudeBits(values[i]));
     return std::bit_cast<float>(amax);
 }
 
-/// Quantizes blocks of adjacent elements, in rows of `length`. `scales` is a buffer of `count` floats.
-void quantizeAlongRows(const Quantizer& quantizer, int64_t block, int64_t length, int64_t count, const float* in,
-                       float* scales, float* out, const PrefetchHints& hints) {
-    float* const elementScales = scratch(3, count);
-    vectorized([=] {
-        // With a constant block size, the compiler unrolls a block into a few whole vectors.
-        const auto forEachBlock = [&](const auto& visit) {
-            int64_t index = 0;
-            for (int64_t row = 0; row < count; row += length) {
-                for (int64_t first = row; first < row + length; first += block) {
-                    const int64_t size = std::min(block, row + length - first);
-                    size == 32   ? visit(index, first, 32)
-                    : size == 16 ? visit(index, first, 16)
-                    : size == 24 ? visit(index, first, 24)
-                    : size == 8  ? visit(index, first, 8)
-                                 : visit(index, first, size);
-                    ++index;
-                }
-            }
-            return index;
-        };
-        const int64_t blocks = forEachBlock(
-            [=](int64_t index, int64_t first, int64_t size) { scales[index] = finiteAmax(in + first, size); });
-        quantizer.amaxToScales(scales, blocks);
-        forEachBlock([=](int64_t index, int64_t first, int64_t size) {
-            std::fill_n(elementScales + first, size, scales[index]);
+/// Raises each of `amax` to the largest finite magnitude in its column. For use inside vectorized().
+void raiseToColumnAmax(const float* values, int64_t rows, int64_t columns, float* amax) {
+    const auto raise = [=]<int Rows>(const float* first) {
+        simdFor(columns, [=](int64_t c) {
+            auto largest = std::bit_cast<int32_t>(amax[c]);
+            for (int row = 0; row < Rows; ++row)
+                largest = std::max(largest, math::finiteMagnitudeBits(first[row * columns + c]));
+            amax[c] = std::bit_cast<float>(largest);
         });
-    });
-    forEach(count, hints, [=](int64_t i) { out[i] = quantizer.fakeQuantize(in[i], elementScales[i]); });
+    };
+    int64_t row = 0;
+    for (; row + 8 <= rows; row += 8) raise.operator()<8>(values + row * columns);
+    for (; row < rows; ++row) raise.operator()<1>(values + row * columns);
 }
 
-/// Quantizes each element as a block of its own, as the operands of a depthwise convolution need.
-void quantizePerElement(const Quantizer& quantizer, int64_t count, const float* in, float* out,
-                        const PrefetchHints& hints) {
-    quantizer.withBlockScale([&](auto scaleOf) {
-        forEach(count, hints, [=](int64_t i) {
-            out[i] =
-                quantizer.fakeQuantize(in[i], scaleOf(std::bit_cast<float>(Quantizer::finiteMagnitudeBits(in[i]))));
-        });
-    });
-}
-
-/// Quantizes each of `width` columns as one block.
-void quantizeDownColumns(const Quantizer& quantizer, int64_t width, int64_t count, const float* in, float* scales,
-                         float* out) {
-    vectorized([=] {
-        simdFor(width, [=](int64_t c) { scales[c] = 0; });
-        for (int64_t row = 0; row < count; row += width) {
-            simdFor(width, [=](int64_t c) {
-                const int32_t magnitude = Quantizer::finiteMagnitudeBits(in[row + c]);
-                scales[c] = std::bit_cast<float>(std::max(std::bit_cast<int32_t>(scales[c]), magnitude));
-            });
+/// Calls visit(index, first, size) for each block of each row, and returns their number. With a constant size, the
+/// compiler unrolls a block into a few whole vectors. For use inside vectorized().
+template <class Visit>
+int64_t forEachRowBlock(const Panel& panel, int64_t block, const Visit& visit) {
+    int64_t index = 0;
+    for (int64_t row = 0; row < panel.size(); row += panel.columns) {
+        for (int64_t first = row; first < row + panel.columns; first += block, ++index) {
+            const int64_t size = std::min(block, row + panel.columns - first);
+            size == 32   ? visit(index, first, 32)
+            : size == 16 ? visit(index, first, 16)
+            : size == 24 ? visit(index, first, 24)
+            : size == 8  ? visit(index, first, 8)
+                         : visit(index, first, size);
         }
-        quantizer.amaxToScales(scales, width);
-        for (int64_t row = 0; row < count; row += width)
-            simdFor(width, [=](int64_t c) { out[row + c] = quantizer.fakeQuantize(in[row + c], scales[c]); });
+    }
+    return index;
+}
+
+/// Transforms a panel whose rows lie `stride` apart, in place.
+template <bool IsInverse>
+void transformPanel(float* values, const Panel& panel, int64_t stride, bool downColumns) {
+    constexpr int64_t kSize = math::kHadamardSize;
+    vectorized([=] {
+        const auto transform = [](float* group, int64_t step) {
+            math::hadamardTransform<IsInverse>([=](int i) { return group[i * step]; },
+                                               [=](int i, float value) { group[i * step] = value; });
+        };
+        for (int64_t row = 0; downColumns && row + kSize <= panel.rows; row += kSize)
+            simdFor(panel.columns, [=](int64_t c) { transform(values + row * stride + c, stride); });
+        for (int64_t row = 0; !downColumns && row < panel.rows; ++row)
+            simdFor(panel.columns / kSize, [=](int64_t group) { transform(values + row * stride + group * kSize, 1); });
     });
 }
 
-/// Fake-quantizes x [outer, length, inner], with its scaling blocks along the middle axis.
+/// The Quantizer of one run of the operation, applied to arrays.
+struct ArrayQuantizer {
+    math::Quantizer quantizer;
+    RoundingMode mode;
+    RandomKey key;
+
+    void findScales(const float* amax, int64_t count, ScaleArrays scales) const {
+        quantizer.withScaleFunction([&](const auto& scaleOf) {
+            forEach(count, [=](int64_t i) {
+                const math::Scale scale = scaleOf(std::bit_cast<float>(math::finiteMagnitudeBits(amax[i])));
+                scales.encode[i] = scale.encode;
+                scales.decode[i] = scale.decode;
+            });
+        });
+    }
+
+    /// Each value has its own entry in `scales`. `first` is the index of the first value in the tensor.
+    void quantize(const float* in, ScaleArrays scales, float* out, Range range, const PrefetchHints& hints) const {
+        using enum RoundingMode;
+        const auto run = [&]<RoundingMode Mode>() {
+            const auto loop = [&](auto divides) {
+                forEach(range.count, hints, [=, first = static_cast<uint32_t>(range.first), *this](int64_t i) {
+                    const float element = quantizer.element<Mode>(in[i], scales.encode[i],
+                                                                  key.quickBits32(first + static_cast<uint32_t>(i)));
+                    out[i] = math::Quantizer::dequantized(in[i], element, scales.decode[i], divides);
+                });
+            };
+            quantizer.dividesByScale() ? loop(std::true_type()) : loop(std::false_type());
+        };
+        mode == Nearest      ? run.operator()<Nearest>()
+        : mode == Stochastic ? run.operator()<Stochastic>()
+                             : run.operator()<TowardZero>();
+    }
+};
+
 class QuantizeKernel {
 public:
-    QuantizeKernel(const Quantization& quantization, const Shape& shape, const FloatAccessor& x, const FloatAccessor& y)
-        : quantization_(quantization), length_(shape[1]), inner_(shape[2]), x_(x), y_(y), partialAmax_(maxParts()) {}
+    QuantizeKernel(const Quantize& op, const Shape& shape, const FloatAccessor& x, const FloatAccessor& y)
+        : op_(op), x_(x), y_(y), downColumns_(shape[2] > 1), tiles_(ScaleTiles::of(shape, op.quantization)) {
+        const Quantization& quantization = op.quantization;
+        isTensorwise_ = quantization.granularity == Quantization::Granularity::Tensor;
+        isColumnwise_ = quantization.granularity == Quantization::Granularity::Row && downColumns_;
+        if (isTensorwise_ && quantization.hadamard)
+            tiles_ =
+                downColumns_ ? ScaleTiles{shape[0], shape[1], shape[2], 1, 1} : ScaleTiles{1, shape[0], shape[1], 1, 1};
+        if (isTensorwise_ || isColumnwise_) tiles_.tileRows = tiles_.tileColumns = 1;
+        choosePanels();
+    }
 
     void operator()(Addresses at) {
-        const Quantizer quantizer(quantization_, Quantizer::needsTensorAmax(quantization_) ? tensorAmax(at) : 0);
-        const int64_t block = quantization_.block;
-        if (block == 0) {
-            parallelRanges(x_.size(), kBlock, [&](int64_t, Range range) {
-                forEach(range.count, {x_.hintAfter(at, range), y_.hintAfter(at, range)},
-                        [quantizer, scale = quantizer.scale(0), in = x_.read(at, range, 0),
-                         out = y_.outputBuffer(at, range, 1)](int64_t i) {
-                            out[i] = quantizer.fakeQuantize(in[i], scale);
-                        });
-            });
-        } else if (length_ == 1) {
-            parallelRanges(x_.size(), kBlock, [&](int64_t, Range range) {
-                quantizePerElement(quantizer, range.count, x_.read(at, range, 0), y_.outputBuffer(at, range, 1),
-                                   {x_.hintAfter(at, range), y_.hintAfter(at, range)});
-            });
-        } else if (inner_ == 1) {
-            const int64_t chunk = x_.size() == length_ ? kBlock : tileLength(length_);
-            parallelRanges(x_.size(), chunk, [&](int64_t, Range range) {
-                quantizeAlongRows(quantizer, block, std::min(length_, range.count), range.count, x_.read(at, range, 0),
-                                  scratch(2, range.count), y_.outputBuffer(at, range, 1),
-                                  {x_.hintAfter(at, range), y_.hintAfter(at, range)});
-            });
-        } else {
-            const int64_t blocks = (length_ + block - 1) / block;
-            parallelFor(x_.size() / length_ / inner_ * blocks, block * inner_, [&](int64_t, int64_t item) {
-                const int64_t start = item % blocks * block;
-                const Range range{(item / blocks * length_ + start) * inner_,
-                                  std::min(block, length_ - start) * inner_};
-                quantizeDownColumns(quantizer, inner_, range.count, x_.read(at, range, 0), scratch(2, inner_),
-                                    y_.outputBuffer(at, range, 1));
-            });
-        }
+        ArrayQuantizer arrays{math::Quantizer(op_.quantization), op_.quantization.rounding,
+                              op_.scalars == kNoTensor ? op_.key : op_.stepKey(stepScalarsAt(at, op_.scalars))};
+        if (isColumnwise_ || op_.quantization.usesTensorAmax()) findSharedScales(at, arrays);
+        forEachPanel([&](int64_t, const Panel& panel) {
+            const float* const values = read(at, panel);
+            float* const out = y_.outputBuffer(at, {panel.first, 0}, 0);
+            if (isContiguous(panel) && (panel.rows == 1 || panel.columns < kMinColumnsByRow || hasRowBlocks())) {
+                const Range all{panel.first, panel.size()};
+                arrays.quantize(values, scalesOfElements(arrays, values, panel), out, all,
+                                {x_.hintAfter(at, all), y_.hintAfter(at, all)});
+            } else {
+                const ScaleArrays bands = scalesOfBands(arrays, values, panel);
+                for (int64_t row = 0; row < panel.rows; ++row) {
+                    const Range range{panel.first + row * tiles_.columns, panel.columns};
+                    const Range next{range.first + (isContiguous(panel) ? panel.size() - panel.columns : 0),
+                                     panel.columns};
+                    arrays.quantize(values + row * panel.columns, bands + bandOf(row) * panel.columns,
+                                    out + row * tiles_.columns, range,
+                                    {x_.hintAfter(at, next), y_.hintAfter(at, next)});
+                }
+            }
+            if (op_.quantization.hadamard && op_.undoesHadamard)
+                transformPanel<true>(out, panel, tiles_.columns, downColumns_);
+        });
     }
 
 private:
-    float tensorAmax(Addresses at) {
-        std::ranges::fill(partialAmax_, 0.0F);
-        parallelRanges(x_.size(), 4 * kBlock, [&](int64_t part, Range range) {
-            const float amax = vectorized([in = x_.read(at, range, 0), range] { return finiteAmax(in, range.count); });
-            if (amax > partialAmax_[part]) partialAmax_[part] = amax;
-        });
-        return std::ranges::max(partialAmax_);
+    static constexpr int64_t kPanelElements = 2048, kMaxPanelColumns = 1024, kMinColumnsByRow = 128;
+
+    /// A panel holds whole tiles, and whole groups of the Hadamard transform.
+    void choosePanels() {
+        const int64_t group = op_.quantization.hadamard ? math::kHadamardSize : 1;
+        const int64_t rowUnit = std::lcm(tiles_.tileRows, downColumns_ ? group : 1),
+                      columnUnit = std::lcm(tiles_.tileColumns, downColumns_ ? 1 : group);
+        const auto multipleNear = [](int64_t size, int64_t unit) { return std::max<int64_t>(size / unit, 1) * unit; };
+        if (hasRowBlocks() && tiles_.columns % columnUnit == 0) {  // No block spans two rows, so they can be joined.
+            tiles_.columns *= std::exchange(tiles_.rows, 1);
+        }
+        panelColumns_ =
+            std::min(tiles_.columns, multipleNear(rowUnit == 1 ? kPanelElements : kMaxPanelColumns, columnUnit));
+        panelRows_ =
+            std::min(tiles_.rows,
+                     panelColumns_ == tiles_.columns ? multipleNear(kPanelElements / panelColumns_, rowUnit) : rowUnit);
     }
 
-    Quantization quantization_;
-    int64_t length_, inner_;
+    /// Whether each tile is a part of one row.
+    bool hasRowBlocks() const { return !downColumns_ && tiles_.tileRows == 1; }
+    bool isContiguous(const Panel& panel) const { return panel.rows == 1 || panel.columns == tiles_.columns; }
+    /// Returns which row of scalesOfBands() a panel's row has.
+    int64_t bandOf(int64_t row) const { return isTensorwise_ || isColumnwise_ ? 0 : row / tiles_.tileRows; }
+
+    template <class Visit>
+    void forEachPanel(const Visit& visit) const {
+        const int64_t down = (tiles_.rows + panelRows_ - 1) / panelRows_,
+                      across = (tiles_.columns + panelColumns_ - 1) / panelColumns_;
+        parallelFor(tiles_.matrices * down * across, panelRows_ * panelColumns_, [&](int64_t part, int64_t item) {
+            const int64_t matrix = item / across / down, row = item / across % down * panelRows_,
+                          column = item % across * panelColumns_;
+            visit(part,
+                  Panel{(matrix * tiles_.rows + row) * tiles_.columns + column, std::min(panelRows_, tiles_.rows - row),
+                        std::min(panelColumns_, tiles_.columns - column), column, matrix});
+        });
+    }
+
+    /// Returns the panel's values without gaps between its rows, after any Hadamard transform.
+    const float* read(Addresses at, const Panel& panel) const {
+        if (isContiguous(panel) && !op_.quantization.hadamard)
+            return x_.read(at, {panel.first, panel.size()}, kPanelSlot);
+        float* const values = scratch(kPanelSlot, panel.size());
+        isContiguous(panel)
+            ? x_.readInto(at, {panel.first, panel.size()}, values)
+            : x_.readRows(at, {panel.first, panel.columns}, panel.rows, tiles_.columns, values, panel.columns);
+        if (op_.quantization.hadamard) transformPanel<false>(values, panel, panel.columns, downColumns_);
+        return values;
+    }
+
+    /// Returns the amax of each column of each matrix if those are the tiles, and otherwise that of the tensor alone.
+    std::span<float> measure(Addresses at) {
+        const int64_t count = isColumnwise_ ? tiles_.matrices * tiles_.columns : 1,
+                      stride = count + kCacheLineBytes / 4;
+        partialAmax_.assign(maxParts() * stride, 0);
+        forEachPanel([&](int64_t part, const Panel& panel) {
+            vectorized([this, panel, values = read(at, panel), amax = &partialAmax_[part * stride]] {
+                if (isColumnwise_)
+                    return raiseToColumnAmax(values, panel.rows, panel.columns,
+                                             amax + panel.matrix * tiles_.columns + panel.column);
+                *amax = std::max(*amax, finiteAmax(values, panel.size()));
+            });
+        });
+        float* const all = partialAmax_.data();
+        for (int64_t part = 1; part < maxParts(); ++part)
+            forEach(count, [all, other = all + part * stride](int64_t i) { all[i] = std::max(all[i], other[i]); });
+        return {all, static_cast<size_t>(count)};
+    }
+
+    /// Does the pass over the whole tensor that is needed where a scale depends on more than one panel.
+    void findSharedScales(Addresses at, ArrayQuantizer& arrays) {
+        const std::span<float> amax =
+            op_.tensorAmax == kNoTensor ? measure(at) : std::span(reinterpret_cast<float*>(at[op_.tensorAmax]), 1);
+        arrays.quantizer.setTensorAmax(finiteAmaxOf(amax));
+        if (!isTensorwise_ && !isColumnwise_) return;
+        const int64_t count = isTensorwise_ ? panelRows_ * panelColumns_ : std::ssize(amax);
+        sharedScales_.resize(2 * count);
+        shared_ = {sharedScales_.data(), sharedScales_.data() + count};
+        if (isColumnwise_) return arrays.findScales(amax.data(), count, shared_);
+        const math::Scale scale = arrays.quantizer.scale(amax.front());
+        std::fill_n(shared_.encode, count, scale.encode);
+        std::fill_n(shared_.decode, count, scale.decode);
+    }
+
+    /// Returns a scale for each column of each band, which is a row of tiles.
+    ScaleArrays scalesOfBands(const ArrayQuantizer& arrays, const float* values, const Panel& panel) const {
+        if (isTensorwise_) return shared_;
+        if (isColumnwise_) return shared_ + (panel.matrix * tiles_.columns + panel.column);
+        const Panel bands{0, bandOf(panel.rows - 1) + 1, panel.columns};
+        float* const amax = scratch(kAmaxSlot, bands.size());
+        vectorized([=, height = tiles_.tileRows, width = tiles_.tileColumns] {
+            simdFor(bands.size(), [=](int64_t i) { amax[i] = 0; });
+            for (int64_t band = 0; band < bands.rows; ++band)
+                raiseToColumnAmax(values + band * height * panel.columns, std::min(height, panel.rows - band * height),
+                                  panel.columns, amax + band * panel.columns);
+            if (width == 1) return;
+            forEachRowBlock(bands, width, [=](int64_t, int64_t first, int64_t size) {
+                std::fill_n(amax + first, size, finiteAmax(amax + first, size));
+            });
+        });
+        const auto scales = ScaleArrays::inScratch(kTileScaleSlot, bands.size());
+        arrays.findScales(amax, bands.size(), scales);
+        return scales;
+    }
+
+    /// Returns a scale for each element, so that narrow rows can be rounded in one long loop.
+    ScaleArrays scalesOfElements(const ArrayQuantizer& arrays, const float* values, const Panel& panel) const {
+        if (isTensorwise_) return shared_;
+        const auto each = ScaleArrays::inScratch(kElementScaleSlot, panel.size());
+        if (!hasRowBlocks()) {
+            vectorized([=, this, bands = scalesOfBands(arrays, values, panel)] {
+                const int64_t height = isColumnwise_ ? panel.rows : tiles_.tileRows;
+                for (int64_t top = 0, band = 0; top < panel.rows; top += height, ++band) {
+                    const Panel rows{0, std::min(height, panel.rows - top), panel.columns};
+                    forEachRowBlock(rows, panel.columns,
+                                    [from = bands + band * panel.columns, to = each + top * panel.columns](
+                                        int64_t, int64_t first, int64_t size) {
+                                        simdFor(size, [=](int64_t c) {
+                                            to.encode[first + c] = from.encode[c];
+                                            to.decode[first + c] = from.decode[c];
+                                        });
+                                    });
+                }
+            });
+        } else if (tiles_.tileColumns == 1) {  // As in a depthwise convolution.
+            arrays.findScales(values, panel.size(), each);
+        } else {
+            float* const amax = scratch(kAmaxSlot, panel.size());
+            const int64_t width = tiles_.tileColumns,
+                          count = vectorized([=] {
+                              return forEachRowBlock(panel, width, [=](int64_t index, int64_t first, int64_t size) {
+                                  amax[index] = finiteAmax(values + first, size);
+                              });
+                          });
+            const auto blocks = ScaleArrays::inScratch(kTileScaleSlot, count);
+            arrays.findScales(amax, count, blocks);
+            vectorized([=] {
+                forEachRowBlock(panel, width, [=](int64_t index, int64_t first, int64_t size) {
+                    std::fill_n(each.encode + first, size, float{blocks.encode[index]});
+                    std::fill_n(each.decode + first, size, float{blocks.decode[index]});
+                });
+            });
+        }
+        return each;
+    }
+
+    Quantize op_;
     FloatAccessor x_;
     FloatAccessor y_;  // Stored as float32, so outputBuffer() is the tensor itself and no write() is needed.
-    std::vector<float> partialAmax_;
+    bool downColumns_, isTensorwise_, isColumnwise_;
+    /// Where the scales are shared more widely than a panel, each tile counts as one element.
+    ScaleTiles tiles_;
+    int64_t panelRows_ = 0, panelColumns_ = 0;
+    std::vector<float> partialAmax_, sharedScales_;
+    ScaleArrays shared_{};
 };
 
 }  // namespace
 
-Executable KernelFactory::operator()(const Round& op) const {
-    return [op, x = accessor(op.x), y = accessor(op.y, op.rule)](Addresses at) {
-        const StepScalars& scalars = stepScalarsAt(at, op.scalars);
-        const RandomKey key = op.stepKey(scalars);
-        parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
-            float* const out = y.outputBuffer(at, range, 1);
-            std::copy_n(x.read(at, range, 0), range.count, out);
-            y.writeByRule(at, range, out, key, op.firstElement(scalars) + range.first);
-        });
-    };
-}
-
 Executable KernelFactory::operator()(const Quantize& op) const {
-    return QuantizeKernel(op.quantization, shape(op.x), accessor(op.x), accessor(op.y));
+    return QuantizeKernel(op, shape(op.x), accessor(op.x), accessor(op.y));
 }
 
 }  // namespace mantissa::cpu

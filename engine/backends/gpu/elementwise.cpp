@@ -68,21 +68,6 @@ void Launcher::operator()(const Round& op) {
     });
 }
 
-void Launcher::operator()(const Quantize& op) {
-    float* amax = nullptr;
-    if (math::Quantizer::needsTensorAmax(op.quantization)) {
-        amax = scratchArray<float>(1);
-        reduce(ReduceConfig::of(1, ceilDiv(size(op.x), kPackSize), false),
-               FiniteAmaxKernel{size(op.x), in(op.x), amax});
-    }
-    const bool hasBlocks = op.quantization.block > 0;
-    const Index length = hasBlocks ? static_cast<Index>(shape(op.x)[1]) : size(op.x),
-                inner = hasBlocks ? static_cast<Index>(shape(op.x)[2]) : 1,
-                block = hasBlocks ? static_cast<Index>(op.quantization.block) : kPackSize;
-    forEach(int64_t{size(op.x) / length} * ceilDiv(length, block),
-            QuantizeKernel{{op.quantization, 0}, amax, length, inner, block, in(op.x), out(op.y), out(op.tensorScale)});
-}
-
 void Launcher::operator()(const Dropout& op) {
     dispatchComputeType([&]<class T>(T) {
         forEachPack(size(op.y), size(op.x) / shape(op.x).front(),

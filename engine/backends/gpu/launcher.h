@@ -24,7 +24,7 @@ public:
     void operator()(const Pointwise& op) { (*this)(FusedPointwise::of(op, tensors_)); }
     void operator()(const FusedPointwise& op);
     void operator()(const Round& op);
-    void operator()(const Quantize& op);
+
     void operator()(const Dropout& op);
 
     // combine.cpp
@@ -79,6 +79,9 @@ public:
     // probes.cpp
     void operator()(const ExponentHistogram& op);
     void operator()(const StridedSample& op);
+
+    // quantize.cpp
+    void operator()(const Quantize& op);
 
     // loss.cpp
     void operator()(const Loss& op);

@@ -14,9 +14,7 @@ void Launcher::operator()(const ExponentHistogram& op) {
 }
 
 void Launcher::operator()(const StridedSample& op) {
-    dispatchComputeType([&]<class T>(T) {
-        forEach(size(op.y), StridedSampleKernel<T>{static_cast<Index>(op.stride), in(op.x), out(op.y)});
-    });
+    dispatchComputeType([&]<class T>(T) { forEach(size(op.y), StridedSampleKernel<T>{op, in(op.x), out(op.y)}); });
 }
 
 }  // namespace mantissa::gpu

@@ -18,7 +18,7 @@ void Interpreter::operator()(const ExponentHistogram& op) const {
 
 void Interpreter::operator()(const StridedSample& op) const {
     const Elements x = at(op.x), y = at(op.y);
-    for (int64_t i = 0, size = y.size(); i < size; ++i) y.set(i, x[i * op.stride]);
+    for (int64_t i = 0, size = y.size(); i < size; ++i) y.set(i, x[op.sourceOf(i)]);
 }
 
 }  // namespace mantissa::reference

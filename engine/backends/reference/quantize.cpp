@@ -1,19 +1,7 @@
 #include "engine/backends/reference/interpreter.h"
-#include "engine/ops/math/quantizer.h"
+#include "engine/ops/fake_quantize.h"
 
 namespace mantissa::reference {
-namespace {
-
-float finitePeak(const Elements& x, int64_t first, int64_t count, int64_t stride) {
-    double peak = 0;
-    for (int64_t i = first; i < first + count * stride; i += stride) {
-        if (std::isfinite(x[i])) peak = std::max(peak, std::abs(x[i]));
-    }
-    return static_cast<float>(peak);
-}
-
-}  // namespace
-
 void Interpreter::operator()(const Round& op) const {
     const Elements x = at(op.x), y = at(op.y);
     const StepScalars& now = scalars(op.scalars);
@@ -24,20 +12,14 @@ void Interpreter::operator()(const Round& op) const {
 
 void Interpreter::operator()(const Quantize& op) const {
     const Elements x = at(op.x), y = at(op.y);
-    const math::Quantizer quantizer(op.quantization, finitePeak(x, 0, x.size(), 1));
-    const int64_t length = x.shape()[1], inner = x.shape()[2];
-    const int64_t block = op.quantization.block > 0 ? op.quantization.block : length;
-    const float divisor = op.tensorScale == kNoTensor ? 1 : quantizer.tensorScale();
-    if (op.tensorScale != kNoTensor) at(op.tensorScale).set(0, divisor);
-    for (int64_t line = 0, lines = x.size() / length; line < lines; ++line) {
-        for (int64_t start = 0; start < length; start += block) {
-            const int64_t first = (line / inner * length + start) * inner + line % inner;
-            const int64_t count = std::min(block, length - start);
-            const float scale = quantizer.scale(finitePeak(x, first, count, inner));
-            for (int64_t i = first; i < first + count * inner; i += inner)
-                y.set(i, quantizer.quantized(static_cast<float>(x[i]), scale) / divisor);
-        }
-    }
+    FakeQuantizeOptions options{.undoesHadamard = op.undoesHadamard, .omitsTensorScale = op.tensorScale != kNoTensor};
+    if (op.tensorAmax != kNoTensor) options.tensorAmax = static_cast<float>(at(op.tensorAmax)[0]);
+    if (op.scalars != kNoTensor) options.key = op.stepKey(scalars(op.scalars));
+    std::vector<float> given(x.size());
+    for (int64_t i = 0; i < std::ssize(given); ++i) given[i] = static_cast<float>(x[i]);
+    const FakeQuantized result = fakeQuantize(std::move(given), x.shape(), op.quantization, options);
+    for (int64_t i = 0; i < std::ssize(result.values); ++i) y.set(i, result.values[i]);
+    if (op.tensorScale != kNoTensor) at(op.tensorScale).set(0, result.tensorScale);
 }
 
 }  // namespace mantissa::reference

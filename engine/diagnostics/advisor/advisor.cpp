@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "engine/diagnostics/advisor/search.h"
+#include "engine/diagnostics/advisor/trade_off_curve.h"
 #include "engine/support/text.h"
 
 // Runs the search, and puts its result into words.
@@ -18,7 +19,12 @@ using Outcome = Advice::Outcome;
 class AdviceWriter {
 public:
     AdviceWriter(const AdviceRequest& request, const Trials& trials, const RemedySearch& search)
-        : request_(request), trials_(trials), search_(search), target_(request.variant.policies.global.name()) {}
+        : request_(request), trials_(trials), search_(search), target_(request.variant.policies.global.name()) {
+        const Policies& asked = request.variant.policies;
+        if (asked.global.recipe)
+            touchedByTarget_ =
+                lower(request.graph, {.global = asked.global, .framework = asked.framework}).quantizedLayers;
+    }
 
     /// `isMinimal` is false if the search was broken off.
     Advice write(bool isMinimal, bool passesUnderIdeal) const {
@@ -26,6 +32,7 @@ public:
         const Candidate* const asked = search_.find({});
         if (asked != nullptr)
             std::tie(advice.asked, advice.askedEvidence) = std::pair(asked->verdict, asked->runs.front());
+        addTradeOffCurve(request_, search_, advice);
         const auto conclude = [&](Outcome outcome, std::string summary) {
             advice.outcome = outcome;
             advice.summary = std::move(summary);
@@ -75,6 +82,7 @@ public:
             verdict.replace(0, 1, "Then it is " + kSafeties.of(chosen.verdict.safety).substr(0, 1));
         summary += fmt::format("{} {}{}", describeChange(*best, chosen, advice), verdict,
                                isMinimal ? "" : " Time ran out, so less might do.");
+        if (request_.limits.narrowShare) return conclude(Outcome::Chosen, summary);
         return conclude(chosen.grade != Candidate::Grade::Passes ? Outcome::Inconclusive
                         : isMinimal                              ? Outcome::Found
                                                                  : Outcome::FoundNotMinimal,
@@ -111,15 +119,29 @@ private:
     }
 
     std::string describeChange(const Remedies& remedies, const Candidate& chosen, const Advice& advice) const {
-        if (remedies != Remedies{}) return describeSteps(remedies, advice.variant.value_or(Variant{}));
+        if (request_.limits.narrowShare && remedies == Remedies{}) return "No layer can be widened within that share.";
+        if (remedies != Remedies{})
+            return describeSteps(remedies, advice.variant.value_or(Variant{})) + describeNarrowShare(remedies);
         const int64_t wide = std::ranges::count_if(search_.model().policies, [&](const auto& entry) {
             return !search_.model().widenedByFramework.contains(entry.first) &&
-                   isWider(entry.second, request_.variant.policies.global, hasVariables(entry.first));
+                   isWiderThanTarget(entry.first, entry.second);
         });
         const char* const finding = chosen.verdict.safety == Safety::Safe ? "needs" : "was found to need";
         if (wide == 0 && advice.kept.empty()) return fmt::format("No layer {} to be wider than {}.", finding, target_);
         return fmt::format("{} already wider than {}, and no other {} to be.",
                            wide == 1 ? "One layer is" : fmt::format("{} layers are", wide), target_, finding);
+    }
+
+    bool isWiderThanTarget(const std::string& layer, const Policy& policy) const {
+        const Policy& target = request_.variant.policies.global;
+        return isWider(policy, touchedByTarget_.contains(layer) ? target : target.withoutRecipe(), hasVariables(layer));
+    }
+
+    std::string describeNarrowShare(const Remedies& remedies) const {
+        const std::optional<RecipeLadder>& ladder = search_.ladder();
+        if (!ladder || remedies.layers.empty()) return "";
+        return fmt::format(" That keeps {} of the recipe's arithmetic narrow.",
+                           describePercent(ladder->planOf(remedies.layers).narrowShare));
     }
 
     bool hasVariables(const std::string& layer) const {
@@ -137,10 +159,12 @@ private:
             const Policy &now = policies.at(layer), &given = search_.model().policies.at(layer);
             // Autocast follows a widened layer by itself.
             if (std::ranges::count(widened, layer) > 0 ||
-                (isWider(now, given, hasVariables(layer)) && !model.widenedByFramework.contains(layer))) {
+                (isWider(now, search_.model().quantizedLayers.contains(layer) ? given : given.withoutRecipe(),
+                         hasVariables(layer)) &&
+                 !model.widenedByFramework.contains(layer))) {
                 kept.push_back({layer, now, search_.best() ? search_.evidenceFor(layer) : "Nothing narrower passed."});
             } else if (request_.asksGlobalPolicy && !model.widenedByFramework.contains(layer) &&
-                       isWider(now, request_.variant.policies.global, hasVariables(layer))) {
+                       isWiderThanTarget(layer, now)) {
                 kept.push_back({layer, now, "It had this policy already, and nothing narrower was tried."});
             }
         }
@@ -151,15 +175,16 @@ private:
     const Trials& trials_;
     const RemedySearch& search_;
     std::string target_;
+    std::set<std::string> touchedByTarget_;  // The layers that its recipe would apply to.
 };
 
 Advice adviseWith(const AdviceRequest& request, Trials& trials, const Backend& backend) {
     RemedySearch search(request, trials, backend.info());
     bool isMinimal = false, passesUnderIdeal = false;
     try {
-        search.run();
-        isMinimal = true;
+        isMinimal = search.run();
         passesUnderIdeal = request.variant.policies.framework != Framework::Ideal &&
+                           (!search.ladder() || search.hasTrialsToSpare()) &&
                            search.find({})->verdict.safety == Safety::Unsafe && search.passesUnderIdeal();
     } catch (const RemedySearch::Stopped&) {  // NOLINT(bugprone-empty-catch): what was found so far is still advice.
     }

@@ -21,6 +21,9 @@ struct AdviceLimits {
     double seconds = 60;
     /// The number of steps in each trial. With 0 it is the project's, or as many as the time is estimated to allow.
     int64_t steps = 0;
+    /// For a recipe: the share of its arithmetic to keep narrow. That plan is then tried and advised, whatever its
+    /// verdict.
+    std::optional<double> narrowShare{};
 };
 
 /// Returns the time that a search gets unless the user says otherwise. One trial of a large model takes many seconds.
@@ -38,6 +41,8 @@ struct Advice {
         OutOfTime,
         Float32Fails,
         Stopped,
+        /// It is the plan for the narrow share that was asked for, which may not be safe.
+        Chosen,
     };
 
     /// A layer that ends up wider than was asked, and why.
@@ -45,6 +50,18 @@ struct Advice {
         std::string layer;
         Policy policy;
         std::string evidence;
+    };
+
+    /// One plan on the curve of harm against the share of a recipe's arithmetic that stays narrow.
+    struct TradeOff {
+        double narrowShare;
+        Variant variant;
+        /// The probes' estimate, scaled to fit the plans that were tried. Empty if those showed no harm to fit it to.
+        std::optional<double> estimatedHarm{};
+        /// These two are empty unless the plan was tried.
+        std::optional<double> harm{};
+        std::optional<Safety> safety{};
+        bool isAdvised = false;
     };
 
     Outcome outcome = Outcome::Stopped;
@@ -58,16 +75,20 @@ struct Advice {
     /// The remedies that are not for single layers: "loss-scaling", "master-weights" and "float32-loss".
     std::vector<std::string> remedies{};
     int64_t steps = 0, trials = 0;
+    /// For a recipe: the plans from all narrow to all wide, and what their harm is a share of.
+    std::vector<TradeOff> curve{};
+    std::string harmMeasure{};
 };
 
-inline constexpr Names<Advice::Outcome, 7> kAdviceOutcomes{"outcome",
+inline constexpr Names<Advice::Outcome, 8> kAdviceOutcomes{"outcome",
                                                            {{{Advice::Outcome::Found, "found"},
                                                              {Advice::Outcome::FoundNotMinimal, "found-not-minimal"},
                                                              {Advice::Outcome::Inconclusive, "inconclusive"},
                                                              {Advice::Outcome::NoneMeets, "none"},
                                                              {Advice::Outcome::OutOfTime, "out-of-time"},
                                                              {Advice::Outcome::Float32Fails, "float32-fails"},
-                                                             {Advice::Outcome::Stopped, "cancelled"}}}};
+                                                             {Advice::Outcome::Stopped, "cancelled"},
+                                                             {Advice::Outcome::Chosen, "chosen"}}}};
 
 struct AdviceRequest {
     const Graph& graph;

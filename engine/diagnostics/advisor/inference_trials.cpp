@@ -3,6 +3,7 @@
 
 #include "engine/diagnostics/advisor/cost_model.h"
 #include "engine/diagnostics/advisor/trials.h"
+#include "engine/diagnostics/probes/operand_probe.h"
 #include "engine/diagnostics/silent_harm.h"
 #include "engine/diagnostics/skip_cause.h"
 #include "engine/diagnostics/verdict/answers.h"
@@ -45,6 +46,9 @@ public:
         const double batches = std::max(1.0, std::floor(request.limits.seconds / kPassesForASearch / seconds));
         rows_ =
             static_cast<int64_t>(std::min(batches * static_cast<double>(first_.rows), static_cast<double>(data.rows)));
+        // A trial predicts twice, and its probe three times more.
+        affordableTrials_ =
+            request.limits.seconds / seconds / (2 * static_cast<double>(rows_) / static_cast<double>(first_.rows) + 3);
         chooseAnswerKinds();
     }
 
@@ -92,6 +96,14 @@ public:
     bool coversAll() const override { return rows_ == data_.rows; }
     int64_t maxSeeds() const override { return 1; }
     bool trains() const override { return false; }
+    double affordableTrials() const override { return affordableTrials_; }
+
+    ProbeRecord probeRecipes(const Policies& policies, std::span<const Recipe> recipes) override {
+        Runner runner(withoutDeclaredDtypes(task_), policies, request_.weights, arena_);
+        ProbeRecord record = emptyProbeOf(runner);
+        probeOperands(runner, Mode::OperandsValidation, first_, {}, recipes, record);
+        return record;
+    }
 
 private:
     static constexpr int64_t kAllValues = INT64_MAX;
@@ -120,6 +132,7 @@ private:
     Batch first_;
     std::vector<AnswerKind> kinds_;
     int64_t rows_ = 0;
+    double affordableTrials_ = 0;
 };
 
 }  // namespace

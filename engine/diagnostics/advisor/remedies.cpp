@@ -21,7 +21,9 @@ Variant Remedies::applyTo(Variant variant, const LoweredModel& model) const {
     }
     for (const std::string& layer : layers) {
         const Policy now = policies.of(layer);
-        policies.overrides[layer] = nextWiderPolicy(now.infers ? model.policies.at(layer) : now);
+        policies.overrides[layer] = nextWiderPolicy(now.infers                              ? model.policies.at(layer)
+                                                    : model.quantizedLayers.contains(layer) ? now
+                                                                                            : now.withoutRecipe());
     }
     return variant;
 }
@@ -44,7 +46,15 @@ std::vector<std::string> distinct(const std::vector<std::string>& layers) {
 }
 
 Policy nextWiderPolicy(const Policy& policy) {
-    if (policy.operands) return {policy.variable, policy.compute};
+    if (policy.recipe && policy.recipe->narrowestElement().bits() < kFloat8E4m3.bits()) {
+        const Recipe& narrow = *policy.recipe;
+        Recipe fp8 = Recipe::named(Recipe::named(narrow.base).linearOnly ? RecipeName::TeMxfp8 : RecipeName::Mxfp8);
+        std::tie(fp8.linearOnly, fp8.attention) = std::pair(narrow.linearOnly, narrow.attention);
+        Policy wider = policy;
+        wider.recipe = fp8;
+        return wider;
+    }
+    if (policy.recipe) return policy.withoutRecipe();
     for (const Format format : {kBfloat16, kFloat16}) {
         const bool hasFewerBits = std::min(policy.compute.bits(), policy.gradientFormat().bits()) < format.bits();
         if (hasFewerBits && format.holds(policy.compute) && format.holds(policy.gradientFormat()))
@@ -60,9 +70,10 @@ bool canBeWidened(const Policy& policy) {
 bool isWider(const Policy& policy, const Policy& other, bool hasVariables) {
     const auto exceeds = [](Format format, Format than) { return format != than && format.holds(than); };
     if (exceeds(policy.compute, other.compute)) return true;
-    return hasVariables && ((other.operands && !policy.operands) || exceeds(policy.variable, other.variable) ||
-                            exceeds(policy.slotFormat(), other.slotFormat()) ||
-                            exceeds(policy.gradientFormat(), other.gradientFormat()));
+    if (other.recipe && (!policy.recipe || policy.displayFormat().bits() > other.displayFormat().bits())) return true;
+    return hasVariables &&
+           (exceeds(policy.variable, other.variable) || exceeds(policy.slotFormat(), other.slotFormat()) ||
+            exceeds(policy.gradientFormat(), other.gradientFormat()));
 }
 
 bool hasNarrowVariables(const LoweredModel& model) {

@@ -31,12 +31,13 @@ struct Remedies {
 /// Returns the layers without repeats, each where it first appears.
 std::vector<std::string> distinct(const std::vector<std::string>& layers);
 
-/// Returns the next wider policy: quantized operands lose their quantization, a format of under 16 bits becomes the
-/// 16-bit one that holds it, and anything else becomes float32.
+/// Returns the next wider policy: a recipe of under 8 bits becomes MXFP8, any other recipe is dropped, a format of
+/// under 16 bits becomes the 16-bit one that holds it, and anything else becomes float32.
 Policy nextWiderPolicy(const Policy& policy);
 /// Whether there is a wider policy to give a layer.
 bool canBeWidened(const Policy& policy);
-/// Whether `policy` is wider than `other` in something that the layer uses.
+/// Whether `policy` is wider than `other` in something that the layer uses. `other` has a recipe only if that touches
+/// the layer.
 bool isWider(const Policy& policy, const Policy& other, bool hasVariables);
 bool hasNarrowVariables(const LoweredModel& model);
 

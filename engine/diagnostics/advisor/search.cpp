@@ -61,6 +61,8 @@ RemedySearch::RemedySearch(const AdviceRequest& request, Trials& trials, const B
       training_(request.training),
       model_(lowerChecked(request.graph, request.variant.policies)) {
     training_.tolerance = request.limits.tolerance.value_or(training_.tolerance);
+    if (request.limits.narrowShare && model_.quantizedLayers.empty())
+        refuse("a narrow share is for a recipe, such as mxfp8, but none applies to any layer.");
     model_.requireDeclaredDtypes();
     for (const size_t node : request.graph.topologicalOrder()) {
         const auto policy = model_.policies.find(request.graph.nodes[node].layer);
@@ -239,10 +241,12 @@ void RemedySearch::narrow() {
     }
 }
 
-void RemedySearch::run() {
-    if (evaluate({}).verdict.reason == Verdict::Reason::Float32Fails) return;
+bool RemedySearch::run() {
+    if (evaluate({}).verdict.reason == Verdict::Reason::Float32Fails) return true;
+    if (!model_.quantizedLayers.empty()) return climb();
     widen();
     if (best_) narrow();
+    return true;
 }
 
 bool RemedySearch::passesUnderIdeal() {
@@ -252,6 +256,7 @@ bool RemedySearch::passesUnderIdeal() {
 }
 
 std::string RemedySearch::evidenceFor(const std::string& layer) const {
+    if (evidenceBeyondRecipes_.contains(layer)) return evidenceBeyondRecipes_.at(layer);
     const Remedies chosen = best_.value_or(Remedies{});
     Remedies others = without(chosen, {&layer, 1});
     const bool isByMasterWeights = others == chosen;
@@ -260,6 +265,7 @@ std::string RemedySearch::evidenceFor(const std::string& layer) const {
         return fmt::format("{}, {}.", isByMasterWeights ? "Without master weights" : "If it is left as it was",
                            candidate->description);
     if (isByMasterWeights) return "It takes the format of an input that was widened.";
+    if (const std::optional<std::string> ranked = ladder_ ? ladder_->describe(layer) : std::nullopt) return *ranked;
     for (const auto& [remedies, candidate] : candidates_) {
         if (!candidate.blamed.empty() && candidate.blamed.front() == layer)
             return fmt::format("In an earlier trial, {}.", candidate.description);

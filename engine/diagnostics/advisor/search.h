@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/diagnostics/advisor/recipe_ladder.h"
 #include "engine/diagnostics/advisor/remedies.h"
 #include "engine/diagnostics/advisor/trials.h"
 #include "engine/diagnostics/hazards/hazards.h"
@@ -27,7 +28,8 @@ struct Candidate {
     double lowestLossScale = 1;
 };
 
-/// Adds remedies until a candidate no longer fails, and then takes away those that are not needed.
+/// Adds remedies until a candidate no longer fails, and then takes away those that are not needed. For a recipe it
+/// bisects the plans of a RecipeLadder.
 class RemedySearch {
 public:
     /// Thrown when the time is up, or the search is cancelled.
@@ -36,14 +38,21 @@ public:
     /// Throws InputError.
     RemedySearch(const AdviceRequest& request, Trials& trials, const BackendInfo& backend);
 
-    void run();
+    /// Returns false if it left out trials that the time limit was estimated to have no room for.
+    bool run();
     /// Tries the variant as it was given under the framework ideal, and returns whether it passes there.
     bool passesUnderIdeal();
 
     const LoweredModel& model() const { return model_; }
     /// Returns null for remedies that have not been tried.
     const Candidate* find(Remedies remedies) const;
-    int64_t candidateCount() const { return std::ssize(candidates_); }
+    int64_t candidateCount() const { return std::ssize(candidates_) + otherCandidates_; }
+    /// Empty if no layer has a recipe.
+    const std::optional<RecipeLadder>& ladder() const { return ladder_; }
+    /// Returns the plan's remedies, with any that the model needs even without the recipe.
+    Remedies remediesOf(const LadderPlan& plan) const;
+    /// Whether trials are so cheap that more can be made than the advice needs.
+    bool hasTrialsToSpare() const;
     /// The least that has been found not to fail.
     const std::optional<Remedies>& best() const { return best_; }
     /// Returns why the layer was widened.
@@ -61,6 +70,13 @@ private:
     void widen();
     void narrow();
 
+    // ladder_search.cpp
+    bool climb();
+    /// Returns false if it ran out of trials.
+    bool bisect(const std::vector<LadderPlan>& plans);
+    /// Searches the model without its recipes, and keeps what that needs in every plan. Returns whether it found any.
+    bool findRemediesBeyondRecipes();
+
     const AdviceRequest& request_;
     Trials& trials_;
     BackendInfo backend_;
@@ -70,6 +86,11 @@ private:
     std::vector<std::string> narrowLayers_;     // Those that could be widened, in topological order.
     std::map<Remedies, Candidate> candidates_;  // Their layers are sorted.
     std::optional<Remedies> best_;
+    std::optional<RecipeLadder> ladder_;
+    /// These three come from findRemediesBeyondRecipes().
+    Remedies beyondRecipes_;
+    std::map<std::string, std::string> evidenceBeyondRecipes_;
+    int64_t otherCandidates_ = 0;
 };
 
 }  // namespace mantissa

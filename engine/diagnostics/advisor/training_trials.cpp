@@ -3,6 +3,7 @@
 
 #include "engine/diagnostics/advisor/cost_model.h"
 #include "engine/diagnostics/advisor/trials.h"
+#include "engine/diagnostics/probes/operand_probe.h"
 #include "engine/training/experiment.h"
 
 // A trial is an ordinary experiment, with its twin, that is not recorded.
@@ -44,6 +45,7 @@ public:
                                  ? planned
                                  : std::max(affordable / kUsualTrials, kFewestSteps);
         steps_ = static_cast<int64_t>(std::min(steps, planned));
+        affordableTrials_ = affordable / std::max(static_cast<double>(steps_), 1.0);
         maxSeeds_ =
             static_cast<int64_t>(std::clamp(affordable / std::max(steps, 1.0) / kFewestTrials, 1.0, kMostSeeds));
     }
@@ -85,6 +87,9 @@ public:
             }
         });
         if (!failure.empty()) throw std::runtime_error(failure);
+        if (std::exchange(isFirstTrial_, false) && hasRecipe(variant.policies)) {
+            for (NamedArray& named : experiment.twinWeights()) trainedWeights_[named.name] = std::move(named.array);
+        }
         trial.evidence.isComplete &= coversAll() || trial.evidence.steps < steps_;  // The second is an early stop.
         trial.evidence.plannedSteps = plannedSteps_;
         return trial;
@@ -94,15 +99,32 @@ public:
     bool coversAll() const override { return steps_ == plannedSteps_; }
     int64_t maxSeeds() const override { return maxSeeds_; }
     bool trains() const override { return true; }
+    double affordableTrials() const override { return affordableTrials_; }
+
+    ProbeRecord probeRecipes(const Policies& policies, std::span<const Recipe> recipes) override {
+        constexpr int64_t kBatches = 3;
+        Arena arena(backend_);
+        Runner runner(singleReplicaTask(), policies, std::exchange(trainedWeights_, {}), arena);
+        ProbeRecord record = emptyProbeOf(runner);
+        for (int64_t step = steps_ + 1; step <= steps_ + kBatches; ++step)
+            probeOperands(runner, Mode::Operands, source_.training(step), {.step = static_cast<double>(step)}, recipes,
+                          record);
+        return record;
+    }
 
 private:
+    Task singleReplicaTask() const {
+        Task task = withoutDeclaredDtypes(makeTask(request_.graph, request_.training));
+        task.replicas = 1;
+        return task;
+    }
+
     /// Returns the time of one step of a candidate and its twin, with their part of the validations and probes.
     double estimateStepSeconds() {
         constexpr double kTrainers = 2.2, kValidationCost = 1.0 / 3;
-        Task task = withoutDeclaredDtypes(makeTask(request_.graph, request_.training));
-        task.replicas = 1;
         Arena arena(backend_);
-        Runner runner(task, {.global = {}, .framework = request_.variant.policies.framework}, request_.weights, arena);
+        Runner runner(singleReplicaTask(), {.global = {}, .framework = request_.variant.policies.framework},
+                      request_.weights, arena);
         const double validations =
             static_cast<double>(source_.validationBatches()) / static_cast<double>(source_.stepsPerEpoch());
         return kTrainers * (1 + kValidationCost * validations) *
@@ -113,6 +135,9 @@ private:
     BatchSource& source_;
     Backend& backend_;
     int64_t plannedSteps_, steps_ = 0, maxSeeds_ = 1;
+    double affordableTrials_ = 0;
+    bool isFirstTrial_ = true;
+    Weights trainedWeights_;
 };
 
 }  // namespace

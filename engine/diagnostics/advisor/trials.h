@@ -37,6 +37,11 @@ public:
     /// The most seeds that one candidate can be afforded.
     virtual int64_t maxSeeds() const = 0;
     virtual bool trains() const = 0;
+    /// About how many trials of one seed the time limit has room for.
+    virtual double affordableTrials() const = 0;
+    /// Measures the model's operands under `policies`, and returns what each recipe would do to them. In training it
+    /// uses the weights that float32 had at the end of the first trial.
+    virtual ProbeRecord probeRecipes(const Policies& policies, std::span<const Recipe> recipes) = 0;
 };
 
 std::unique_ptr<Trials> makeTrainingTrials(const AdviceRequest& request, BatchSource& source, Backend& backend);

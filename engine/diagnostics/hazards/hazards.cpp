@@ -16,7 +16,7 @@ namespace {
 bool isAtLeastAsWide(const Policy& policy, const Policy& other) {
     return !policy.infers && policy.variable.holds(other.variable) && policy.compute.holds(other.compute) &&
            policy.gradientFormat().holds(other.gradientFormat()) && policy.slotFormat().holds(other.slotFormat()) &&
-           (!policy.operands || policy.operands == other.operands);
+           (!policy.recipe || policy.recipe == other.recipe);
 }
 
 /// A connected group of layers that compute in one format.

@@ -13,6 +13,11 @@ std::optional<double> largestOf(const ExponentCounts& exponents) {
     return exponents.empty() ? std::nullopt : std::optional(exponents.largest);
 }
 
+template <float OperandStatistics::* Figure>
+std::optional<double> worstOperandFigure(const LayerStatistics& layer) {
+    return layer.ownRecipe ? std::optional<double>(layer.ownRecipe->worst().*Figure) : std::nullopt;
+}
+
 }  // namespace
 
 int64_t ExponentCounts::total() const {
@@ -71,6 +76,31 @@ std::vector<const LayerStatistics*> worstFirst(const ProbeRecord& probe, std::sp
     return layers;
 }
 
+const RecipeStatistics* LayerStatistics::under(const std::string& recipe) const {
+    if (ownRecipe && ownRecipe->recipe == recipe) return &*ownRecipe;
+    const auto found = std::ranges::find(otherRecipes, recipe, &RecipeStatistics::recipe);
+    return found == otherRecipes.end() ? nullptr : &*found;
+}
+
+std::vector<RankedLayer> rankUnderRecipe(const ProbeRecord& probe, const std::string& recipe) {
+    std::vector<RankedLayer> ranked;
+    HarmShares shares;
+    double multiplications = 0;
+    for (const LayerStatistics& layer : probe.layers) {
+        const RecipeStatistics* const statistics = layer.under(recipe);
+        if (statistics == nullptr) continue;
+        ranked.push_back({&layer, statistics});
+        shares.addLayer(*statistics);
+        multiplications += statistics->multiplications;
+    }
+    for (RankedLayer& each : ranked) {
+        each.harmShare = shares.of(*each.statistics);
+        each.arithmeticShare = each.statistics->multiplications / std::max(multiplications, 1.0);
+    }
+    std::ranges::stable_sort(ranked, std::greater{}, &RankedLayer::harmShare);
+    return ranked;
+}
+
 const LayerStatistics* ProbeRecord::find(const std::string& layer) const {
     const auto found = std::ranges::find(layers, layer, &LayerStatistics::layer);
     return found == layers.end() ? nullptr : &*found;
@@ -79,15 +109,18 @@ const LayerStatistics* ProbeRecord::find(const std::string& layer) const {
 std::string Measure::describe(double value) const {
     if (!std::isfinite(value)) return std::isnan(value) ? "NaN" : "infinite";
     if (scale == Scale::Bits) return fmt::format("{:.1f} bits", value);
+    if (scale == Scale::Decibels) return fmt::format("{:.1f} dB", value);
     if (scale == Scale::Cosine) return fmt::format("{:.5f}", value);
     return scale == Scale::Fraction ? describePercent(value) : describeMagnitude(value);
 }
 
 double Measure::severityOf(double value) const {
+    if (scale == Scale::Decibels) return std::pow(10.0, -value / 20);
     return scale == Scale::Bits ? std::exp2(-value) : scale == Scale::Cosine ? 1 - value : value;
 }
 
 double Measure::valueOf(double severity) const {
+    if (scale == Scale::Decibels) return -20 * std::log10(severity);
     return scale == Scale::Bits ? -std::log2(severity) : severityOf(severity);
 }
 
@@ -130,6 +163,14 @@ std::span<const Measure> measures() {
         {"added_error", "Error that the layer adds", Logarithmic,
          [](const LayerStatistics& f) { return f.addedError; }},
         {"headroom", "Headroom", Bits, [](const LayerStatistics& f) { return f.headroom(); }},
+        {"operands_flushed", "Scaled operands that flush to zero", Fraction,
+         worstOperandFigure<&OperandStatistics::flushed>},
+        {"operands_saturated", "Scaled operands that saturate", Fraction,
+         worstOperandFigure<&OperandStatistics::saturated>},
+        {"operand_outlier_ratio", "Operands' largest value over their RMS", Logarithmic,
+         worstOperandFigure<&OperandStatistics::outlierRatio>},
+        {"operand_snr", "Operands' signal-to-noise ratio", Decibels,
+         worstOperandFigure<&OperandStatistics::signalToNoise>},
     });
     return kAll;
 }

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "engine/diagnostics/probes/recipe_statistics.h"
 #include "engine/numerics/policy.h"
 
 namespace mantissa {
@@ -48,6 +49,12 @@ struct LayerStatistics {
     ExponentCounts updates{};
     /// The part of its output's error that the layer itself adds, relative to the output's spread, and at most 1.
     std::optional<double> addedError{};
+    /// What its recipe does to its operands, and in some probes what other recipes would do.
+    std::optional<RecipeStatistics> ownRecipe{};
+    std::vector<RecipeStatistics> otherRecipes{};
+
+    /// Returns null if the probe has no figures for the recipe of that name in this layer.
+    const RecipeStatistics* under(const std::string& recipe) const;
 
     /// Returns how many times its largest value could double before it overflows. Empty if it has float32's range.
     std::optional<double> headroom() const;
@@ -70,9 +77,21 @@ struct ProbeRecord {
 /// updates that it loses. Layers in `named` come before all others, in that order.
 std::vector<const LayerStatistics*> worstFirst(const ProbeRecord& probe, std::span<const std::string> named = {});
 
+/// A layer under one recipe, with its shares of the model's estimated harm and of the arithmetic that the recipe
+/// narrows.
+struct RankedLayer {
+    const LayerStatistics* layer;
+    const RecipeStatistics* statistics;
+    double harmShare = 0, arithmeticShare = 0;
+};
+
+/// Returns the layers that the recipe of that name applies to, the most harmful first. It is empty if the probe has no
+/// figures for it.
+std::vector<RankedLayer> rankUnderRecipe(const ProbeRecord& probe, const std::string& recipe);
+
 /// A quantity that plots and tables show for each layer, such as its gradient norm.
 struct Measure {
-    enum class Scale { Logarithmic, Fraction, Cosine, Bits };
+    enum class Scale { Logarithmic, Fraction, Cosine, Bits, Decibels };
 
     const char* key;
     const char* title;

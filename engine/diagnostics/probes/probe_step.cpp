@@ -5,6 +5,7 @@
 
 #include "engine/diagnostics/portability_checks.h"
 #include "engine/diagnostics/probes/error_meter.h"
+#include "engine/diagnostics/probes/operand_probe.h"
 #include "engine/ops/operations.h"
 #include "engine/support/timing.h"
 
@@ -25,34 +26,28 @@ bool computesAsBaseline(const LayerPolicies& policies) {
 class StepProbe {
 public:
     StepProbe(Runner& runner, Mode mode, const Batch& batch, const StepScalars& scalars)
-        : runner_(runner),
-          mode_(mode),
-          batch_(batch),
-          scalars_(scalars),
-          result_{{static_cast<int64_t>(scalars.step), scalars.lossScale}} {
-        const Graph& graph = runner.task().graph;
-        for (const size_t node : graph.topologicalOrder()) {
-            const auto policy = runner.layerPolicies().find(graph.nodes[node].layer);
-            if (policy == runner.layerPolicies().end()) continue;
-            if (layerIndices_.emplace(policy->first, layerIndices_.size()).second)
-                result_.record.layers.push_back({policy->first, policy->second});
-        }
+        : runner_(runner), mode_(mode), batch_(batch), scalars_(scalars), result_{emptyProbeOf(runner)} {
+        result_.record.step = static_cast<int64_t>(scalars.step);
+        result_.record.lossScale = scalars.lossScale;
+        for (const LayerStatistics& layer : result_.record.layers)
+            layerIndices_.emplace(layer.layer, layerIndices_.size());
     }
 
-    ProbeResult run() && {
+    ProbeResult run(std::span<const Recipe> otherRecipes) && {
         const bool needsBaseline = !computesAsBaseline(runner_.layerPolicies());
         const Mode baseline = mode_ == Mode::Probe ? Mode::Baseline : Mode::BaselineValidation;
         const double start = nowInMilliseconds();
         runner_.prepare(mode_, batch_);
         if (needsBaseline) runner_.prepare(baseline, batch_);
-        result_.planningMilliseconds = nowInMilliseconds() - start;
+        result_.extraMilliseconds = nowInMilliseconds() - start;
+        measureOperands(otherRecipes);
 
         const Runner::Result probed = measure(mode_);
         probed.runProbedUpdates();
         for (const TensorHistogram& counted : probed.plan().histograms) readHistogram(probed, counted);
         readUpdates(probed);
         readGradientNorms(probed);
-        readScaledOperands(probed);
+
         std::ranges::move(findPortabilityProblems(probed, runner_.task()), std::back_inserter(result_.findings));
         const std::vector<Array> own = readSamples(probed);
         compare(probed.plan(), own, needsBaseline ? readSamples(measure(baseline)) : own);
@@ -165,19 +160,16 @@ private:
         for (const auto& [layer, sum] : squares) statisticsOf(layer).gradientNorm = std::sqrt(sum) / scalars_.lossScale;
     }
 
-    void readScaledOperands(const Runner::Result& probed) {
-        for (const ScaledOperand& operand : probed.plan().scaledOperands) {
-            const Array before = probed.read(operand.before.sampled), after = probed.read(operand.after.sampled);
-            double nonZero = 0, flushed = 0;
-            for (int64_t i = 0, size = std::min(before.size(), after.size()); i < size; ++i) {
-                if (before.at(i) == 0) continue;
-                ++nonZero;
-                flushed += after.at(i) == 0 ? 1 : 0;
-            }
-            if (flushed == 0) continue;
-            result_.flushedOperands.push_back(
-                {operand.role, operand.origin.pass == Pass::Backward, operand.element, flushed / nonZero});
-        }
+    void measureOperands(std::span<const Recipe> otherRecipes) {
+        const bool hasRecipe =
+            std::ranges::any_of(result_.record.layers, &Policy::hasScaledRecipe, &LayerStatistics::policy);
+        if (!hasRecipe && otherRecipes.empty()) return;
+        const Mode mode = mode_ == Mode::Probe ? Mode::Operands : Mode::OperandsValidation;
+        const double start = nowInMilliseconds();
+        runner_.prepare(mode, batch_);
+        const double prepared = nowInMilliseconds();
+        probeOperands(runner_, mode, batch_, scalars_, otherRecipes, result_.record);
+        result_.extraMilliseconds += (otherRecipes.empty() ? prepared : nowInMilliseconds()) - start;
     }
 
     static std::vector<Array> readSamples(const Runner::Result& result) {
@@ -221,7 +213,7 @@ private:
                 output == nodeOutputs_.end() ? given : std::fmin(1, output->second.errorOverSpread());
             if (output == nodeOutputs_.end()) continue;
             LayerStatistics& layer = statisticsOf(node.layer);
-            const bool rounds = layer.policy.operands || !layer.policy.compute.holds(kFloat32);
+            const bool rounds = layer.policy.recipe || !layer.policy.compute.holds(kFloat32);
             // Independent errors add in quadrature.
             const double added = rounds ? std::sqrt(std::max(0.0, own * own - given * given)) : 0;
             layer.addedError = std::max(layer.addedError.value_or(0), added);
@@ -251,12 +243,25 @@ Cause Underflow::toCause(double lossScale) const {
          format}};
 }
 
-ProbeResult probeStep(Runner& runner, const Batch& batch, const StepScalars& scalars) {
-    return StepProbe(runner, Mode::Probe, batch, scalars).run();
+ProbeResult probeStep(Runner& runner, const Batch& batch, const StepScalars& scalars,
+                      std::span<const Recipe> otherRecipes) {
+    return StepProbe(runner, Mode::Probe, batch, scalars).run(otherRecipes);
 }
 
 ProbeResult probeInference(Runner& runner, const Batch& batch) {
-    return StepProbe(runner, Mode::ProbeValidation, batch, {}).run();
+    return StepProbe(runner, Mode::ProbeValidation, batch, {}).run({});
+}
+
+ProbeRecord emptyProbeOf(const Runner& runner) {
+    ProbeRecord record;
+    const Graph& graph = runner.task().graph;
+    std::set<std::string_view> seen;
+    for (const size_t node : graph.topologicalOrder()) {
+        const auto policy = runner.layerPolicies().find(graph.nodes[node].layer);
+        if (policy != runner.layerPolicies().end() && seen.insert(policy->first).second)
+            record.layers.push_back({policy->first, policy->second});
+    }
+    return record;
 }
 
 }  // namespace mantissa

@@ -20,28 +20,24 @@ struct Underflow {
     Cause toCause(double lossScale) const;
 };
 
-/// A scaled operand in which some values become zero.
-struct FlushedOperand {
-    Role role;
-    bool isInBackwardPass;
-    Format element;
-    double fraction;  // Of the values that were not zero.
-};
-
 struct ProbeResult {
     ProbeRecord record;
     /// What goes wrong without a skip, or would in another framework. Within a kind, the earliest comes first.
     std::vector<Cause> findings{};
     std::vector<Underflow> underflows{};  // In the order of their operations.
-    std::vector<FlushedOperand> flushedOperands{};
+
     std::map<std::string, ErrorMeter> outputs{};  // By layer.
-    double planningMilliseconds = 0;
+    /// The time that went into planning and into other recipes, which the next probe will not need.
+    double extraMilliseconds = 0;
 };
 
 /// Probes the step that `runner` is about to take, which must be one that updates the weights. It changes nothing. The
 /// record has no divergences, because those need a twin.
-ProbeResult probeStep(Runner& runner, const Batch& batch, const StepScalars& scalars);
+ProbeResult probeStep(Runner& runner, const Batch& batch, const StepScalars& scalars,
+                      std::span<const Recipe> otherRecipes = {});
 /// Probes the forward pass in inference mode. Stateful layers start it from zero.
 ProbeResult probeInference(Runner& runner, const Batch& batch);
+/// Returns a record that has only the layers and their policies.
+ProbeRecord emptyProbeOf(const Runner& runner);
 
 }  // namespace mantissa

@@ -122,13 +122,14 @@ TorchSettings settingsOfLayers(const Policies& policies) {
     return settings;
 }
 
-std::string applyPoliciesCode(const TorchSettings& settings, const Policy& global) {
+std::string applyPoliciesCode(const TorchSettings& settings, const Policy& global, bool hasRecipes) {
     std::string code = "\n\ndef apply_policies(model):  # Before the optimizer is made.\n    model.to(device)\n";
     std::string exceptions;
     for (const auto& [path, format] : settings.weights)
         exceptions += fmt::format("\n        {}: {},", pythonLiteral(path), torchDtype(format));
     code += fmt::format("    set_dtypes(model, {}, {{{}{}}})\n", torchDtype(global.variable), exceptions,
                         exceptions.empty() ? "" : "\n    ");
+    if (hasRecipes) code += "    apply_recipes(model)\n";
     std::vector<std::string> named;
     for (const auto& [path, arguments] : settings.modules) {
         std::string call =
@@ -182,21 +183,28 @@ std::string trainStepCode(const Project& project, const Variant& variant) {
 
 }  // namespace
 
-std::string torchPolicyCode(const Project& project, const Variant& variant, bool allowsTf32) {
+std::string torchPolicyCode(const Project& project, const Variant& variant, bool allowsTf32,
+                            const LibraryConversions& recipes) {
     const Policies& policies = variant.policies;
     return fmt::format(
                "import contextlib\nimport functools\n\nimport torch\nfrom torch.utils._pytree import "
                "tree_map\n\ndevice = \"cuda\" if torch.cuda.is_available() else "
                "\"cpu\"\ntorch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = {}\n",
                allowsTf32 ? "True" : "False") +
-           scalerCode(variant.lossScale) + kTorchHelpers +
+           scalerCode(variant.lossScale) + kTorchHelpers + libraryConversionCode(recipes) +
            applyPoliciesCode(
                hasModules(project.graph) ? settingsOfModules(project.graph, policies) : settingsOfLayers(policies),
-               policies.global) +
+               policies.global, !recipes.conversions.empty()) +
            trainStepCode(project, variant);
 }
 
-Value torchPolicySettings(const Graph& graph, const Policies& policies) {
+Value torchPolicySettings(const Graph& graph, const Policies& given) {
+    const auto withoutLibraryRecipe = [](Policy& policy) {
+        if (policy.recipe && hasLibraryEquivalent(*policy.recipe)) policy.recipe.reset();
+    };
+    Policies policies = given;
+    withoutLibraryRecipe(policies.global);
+    for (auto& entry : policies.overrides) withoutLibraryRecipe(entry.second);
     const auto isInTorch = [](const Policy& policy) {
         const bool hasDtype =
             policy.compute.bits() >= kFloat16.bits() && std::ranges::count(kNamedFormats, policy.compute) > 0;
@@ -214,7 +222,12 @@ Value torchPolicySettings(const Graph& graph, const Policies& policies) {
         modules[path] = named;
     }
     for (const auto& [name, format] : settings.weights) weights[name] = format.name();
-    return Config{{"dtype", policies.global.variable.name()}, {"weights", weights}, {"modules", modules}};
+    const LibraryConversions recipes = libraryConversionsOf(graph, given);
+    return Config{{"dtype", policies.global.variable.name()},
+                  {"weights", weights},
+                  {"modules", modules},
+                  {"recipes", libraryConversionSettings(recipes)},
+                  {"leave_out", Value::List(recipes.leftOut.begin(), recipes.leftOut.end())}};
 }
 
 }  // namespace mantissa

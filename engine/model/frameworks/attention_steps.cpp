@@ -40,14 +40,15 @@ std::optional<Expr> visiblePairs(Program& program, const Attention& attention, c
 
 }  // namespace
 
-void emitAttentionSteps(Program& program, const Sdpa& op, Expr (*softmaxOf)(const Expr&),
-                        const TensorType& softmaxType) {
+void emitAttentionSteps(Program& program, const Sdpa& op, Expr (*softmaxOf)(const Expr&), const TensorType& softmaxType,
+                        bool isQuantizable) {
     const Attention& attention = op.params;
     const Shape shape = program.shape(attention.queries);
     const Expr queries = headsFirst({program, attention.queries}, shape[2]),
                keys = headsFirst({program, attention.keys}, shape[2]),
                values = headsFirst({program, attention.values}, shape[2]);
-    Expr scores = matmul(queries, keys, {.transposeB = true, .isQuantizable = false});
+    Expr scores = matmul(isQuantizable ? queries.computedIn(softmaxType) : queries, keys,
+                         {.transposeB = true, .isQuantizable = isQuantizable});
     scores.labelled({attention.uniformIfFullyMasked ? "its scores (on TensorFlow)" : "its scores"});
     const std::optional<Expr> visible = visiblePairs(program, attention, scores.shape());
     scores = scores.castLike(softmaxType);
@@ -80,7 +81,7 @@ void emitAttentionSteps(Program& program, const Sdpa& op, Expr (*softmaxOf)(cons
                              shape[2] * shape[1]});
         weights = Expr(program, dropped).view(weights.shape());
     }
-    transpose(matmul(weights, values, {.isQuantizable = false}), {0, 2, 1, 3}).storeIn(op.y);
+    transpose(matmul(weights, values, {.isQuantizable = isQuantizable}), {0, 2, 1, 3}).storeIn(op.y);
 }
 
 }  // namespace mantissa

@@ -68,7 +68,7 @@ struct Formulas {
     Expr (*maskedMean)(const Expr& x, const Expr& mask);
     /// Returns the score that a softmax is given for a masked choice.
     double (*maskedScore)(Format format);
-    /// Whether a batch of products without an operand format, as in Dot, is summed in float64.
+    /// Whether a batch of products without a recipe, as in Dot, is summed in float64.
     bool sumsDotProductsInDouble = false;
     /// Whether attention over an input with several axes of steps is one fused operation, as it is over a sequence.
     bool fusesAttentionOfAnyRank = false;
@@ -165,8 +165,7 @@ inline const FrameworkRules& rulesOf(Framework framework) {
 /// Whether the model's own policy is mixed_float16, or another mixed one of narrow range. Keras's compile() then adds a
 /// LossScaleOptimizer, and PyTorch's users add a GradScaler.
 inline bool isLikeMixedFloat16(const Policy& global, const LayerPolicies& /*layers*/) {
-    return global.variable != global.compute && global.operands != OperandFormat::Float8 &&
-           hasNarrowRange({{"", global}});
+    return global.variable != global.compute && !global.hasRecipe(RecipeName::Float8) && hasNarrowRange({{"", global}});
 }
 
 inline bool scalesByDefault(const Policies& policies, const LayerPolicies& layers) {

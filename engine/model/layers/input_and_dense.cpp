@@ -78,7 +78,7 @@ TensorId linearProjection(LayerCall& call, TensorId x, TensorId kernel, TensorId
               bias == kNoTensor ? bias : program.view(biasOfProduct(call, bias), {columns})};
     if (call.delaysScaling()) {
         const Float8Product operands = call.declareFloat8Product(op.a, op.b, sublayer);
-        std::tie(op.a, op.b, op.isQuantizable) = std::tuple(operands.input, operands.kernel, false);
+        std::tie(op.a, op.b) = std::pair(operands.input, operands.kernel);
     }
     program.emit(op);
     return y;

@@ -195,4 +195,21 @@ OverflowSnapshot CheckpointStore::loadOverflowSnapshot(int64_t run, int64_t step
     return snapshot;
 }
 
+void replaceCheckpointMetadata(sqlite::Database& database, const std::string& before, const std::string& after) {
+    std::map<int64_t, int64_t> checksums;  // By run.
+    sqlite::Statement row = database.prepare("SELECT run, checksum FROM backups WHERE facts = ?");
+    for (row.with(before); row.next();) checksums[row.integer(0)] = row.integer(1);
+    for (const auto& [run, stored] : checksums) {
+        int64_t old = updateCrc32(std::as_bytes(std::span(before))), now = updateCrc32(std::as_bytes(std::span(after)));
+        row = database.prepare("SELECT bytes FROM backup_bytes WHERE run = ? ORDER BY place");
+        for (row.with(run); row.next();) {
+            const std::string bytes = row.string(0);
+            old = updateCrc32(std::as_bytes(std::span(bytes)), old);
+            now = updateCrc32(std::as_bytes(std::span(bytes)), now);
+        }
+        if (old == stored)
+            database.prepare("UPDATE backups SET facts = ?, checksum = ? WHERE run = ?").with(after, now, run).next();
+    }
+}
+
 }  // namespace mantissa

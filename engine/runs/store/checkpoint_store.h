@@ -43,4 +43,8 @@ private:
     StoreFile& file_;
 };
 
+/// For a migration: changes the metadata of each checkpoint that has `before`, with its checksum. One whose checksum
+/// was wrong stays wrong.
+void replaceCheckpointMetadata(sqlite::Database& database, const std::string& before, const std::string& after);
+
 }  // namespace mantissa

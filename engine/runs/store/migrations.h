@@ -11,5 +11,8 @@ void migrateFromFormat4(sqlite::Database& database);
 void migrateFromFormat5(sqlite::Database& database);
 /// Adds the column for the rank of a watched job's event.
 void migrateFromFormat6(sqlite::Database& database);
+/// Adds the column for what recipes do to a layer. Up to format 7, mxfp8 and nvfp4 were other recipes than today's, so
+/// the runs that used them get the options that spell those out.
+void migrateFromFormat7(sqlite::Database& database);
 
 }  // namespace mantissa

@@ -32,6 +32,48 @@ ExponentCounts decodeHistogram(const std::string& encoded, double largest) {
     return e;
 }
 
+Value recipeToJson(const RecipeStatistics& statistics) {
+    Config json{{"recipe", statistics.recipe},
+                {"loss_noise", statistics.lossNoise},
+                {"multiplications", statistics.multiplications}};
+    for (const OperandRole role : kOperandRoles) {
+        if (const std::optional<OperandStatistics>& operand = statistics[role])
+            json[kOperandNames.of(role)] =
+                Value::List{operand->flushed, operand->saturated, operand->outlierRatio, operand->signalToNoise};
+    }
+    return json;
+}
+
+RecipeStatistics recipeFromJson(const JsonCursor& json) {
+    RecipeStatistics statistics{.recipe = json["recipe"].string(),
+                                .lossNoise = json["loss_noise"].number(),
+                                .multiplications = json["multiplications"].number()};
+    for (const OperandRole role : kOperandRoles) {
+        if (!json[kOperandNames.of(role)]) continue;
+        std::vector<float> figures;
+        for (const JsonCursor& figure : json[kOperandNames.of(role)].items())
+            figures.push_back(static_cast<float>(std::clamp(figure.number(), -kFloat32.largest(), kFloat32.largest())));
+        figures.resize(4);
+        statistics.operands.at(static_cast<size_t>(role)) = {figures[0], figures[1], figures[2], figures[3]};
+    }
+    return statistics;
+}
+
+std::string encodeRecipes(const LayerStatistics& layer) {
+    if (!layer.ownRecipe && layer.otherRecipes.empty()) return "";
+    Value::List others;
+    std::ranges::transform(layer.otherRecipes, std::back_inserter(others), recipeToJson);
+    return jsonLine({{"own", layer.ownRecipe ? recipeToJson(*layer.ownRecipe) : Value()}, {"others", others}});
+}
+
+void decodeRecipes(const std::string& encoded, LayerStatistics& layer) {
+    if (encoded.empty()) return;
+    const Value document = parseJson(encoded);
+    const JsonCursor json(document);
+    if (json["own"]) layer.ownRecipe = recipeFromJson(json["own"]);
+    for (const JsonCursor& other : json["others"].items()) layer.otherRecipes.push_back(recipeFromJson(other));
+}
+
 std::string namesToJson(const std::vector<std::string>& names) {
     return jsonLine({{"names", Value::List(names.begin(), names.end())}});
 }
@@ -74,13 +116,13 @@ void RecordTables::add(const EventRecord& event) {
 }
 
 void RecordTables::add(const ProbeRecord& probe) {
-    sqlite::Statement insert = database_.prepare("INSERT INTO probes VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
+    sqlite::Statement insert = database_.prepare("INSERT INTO probes VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
     for (int64_t index = 0; const LayerStatistics& f : probe.layers) {
         insert
             .with(run_, probe.step, index++, f.layer, f.policy.name(), probe.lossScale, f.divergence, f.outputError,
                   f.gradientError, f.gradientCosine, f.gradientNorm, f.lostUpdates, f.outputs.largest,
                   f.gradients.largest, f.updates.largest, encodeHistogram(f.outputs), encodeHistogram(f.gradients),
-                  encodeHistogram(f.updates), f.addedError)
+                  encodeHistogram(f.updates), f.addedError, encodeRecipes(f))
             .next();
     }
 }
@@ -157,7 +199,7 @@ std::vector<EventRecord> RecordTables::readEvents(int64_t first, int64_t last, b
         event.finding = {*kind,
                          row.string(5),
                          row.optionalReal(6),
-                         row.string(7).empty() ? std::nullopt : std::optional(formatFromName(row.string(7))),
+                         row.string(7).empty() ? std::nullopt : std::optional(Format::parseElement(row.string(7))),
                          row.optionalInteger(8),
                          row.optionalInteger(11)};
     };
@@ -172,7 +214,7 @@ std::vector<ProbeRecord> RecordTables::probes(int64_t first, int64_t last) {
     sqlite::Statement row = database_.prepare(
         "SELECT step, loss_scale, layer, policy, divergence, output_error, gradient_error, gradient_cosine,"
         " gradient_norm, lost_updates, outputs, largest_output, gradients, largest_gradient, updates, largest_update,"
-        " added_error FROM probes WHERE run = ? AND step BETWEEN ? AND ? ORDER BY step, place");
+        " added_error, recipes FROM probes WHERE run = ? AND step BETWEEN ? AND ? ORDER BY step, place");
     std::vector<ProbeRecord> all;
     for (row.with(run_, first, last); row.next();) {
         if (all.empty() || all.back().step != row.integer(0)) all.push_back({row.integer(0), row.real(1)});
@@ -183,6 +225,7 @@ std::vector<ProbeRecord> RecordTables::probes(int64_t first, int64_t last) {
                                      decodeHistogram(row.string(10), row.real(11)),
                                      decodeHistogram(row.string(12), row.real(13)),
                                      decodeHistogram(row.string(14), row.real(15)), row.optionalReal(16)});
+        if (whyRefused([&] { decodeRecipes(row.string(17), all.back().layers.back()); })) refuseDamagedStore(database_);
     }
     return all;
 }

@@ -40,7 +40,7 @@ CREATE TABLE probes (
     layer TEXT NOT NULL, policy TEXT NOT NULL, loss_scale REAL NOT NULL, divergence REAL, output_error REAL,
     gradient_error REAL, gradient_cosine REAL, gradient_norm REAL, lost_updates REAL, largest_output REAL,
     largest_gradient REAL, largest_update REAL, outputs TEXT NOT NULL, gradients TEXT NOT NULL, updates TEXT NOT NULL,
-    added_error REAL, PRIMARY KEY (run, step, place)) WITHOUT ROWID;
+    added_error REAL, recipes TEXT NOT NULL DEFAULT '', PRIMARY KEY (run, step, place)) WITHOUT ROWID;
 CREATE TABLE answers (
     run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, are_classes INTEGER NOT NULL, examples TEXT NOT NULL,
     classes TEXT NOT NULL, targets BLOB, own BLOB, twin BLOB);
@@ -97,6 +97,7 @@ void upgradeStore(sqlite::Database& database, bool mayBeEmpty) {
         if (version == 4) migrateFromFormat4(database);
         if (version == 4 || version == 5) migrateFromFormat5(database);
         if (version >= 4 && version <= 6) migrateFromFormat6(database);
+        if (version >= 4 && version <= 7) migrateFromFormat7(database);
         database.execute(
             fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, kStoreVersion).c_str());
     });

@@ -5,7 +5,7 @@
 namespace mantissa {
 
 /// The store's format, which SQLite keeps as its user_version. docs/files.md describes the tables.
-inline constexpr int64_t kStoreVersion = 7;
+inline constexpr int64_t kStoreVersion = 8;
 /// The format of the first release.
 inline constexpr int64_t kOldestStoreVersion = 4;
 

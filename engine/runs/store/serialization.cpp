@@ -215,7 +215,7 @@ public:
         } else if constexpr (kIsOneOf<T, Policy>) {
             item = Policy::parse(cursor.string());
         } else if constexpr (kIsOneOf<T, Format>) {
-            item = formatFromName(cursor.string());
+            item = Format::parseElement(cursor.string());
         } else if constexpr (kIsOneOf<T, Metric>) {
             item = Metric::named(cursor["name"].string());
             item.value = read<double>(cursor["value"]);
@@ -312,14 +312,6 @@ std::string toJson(const Change& change) {
 
 Change changeFromJson(const std::string& json) {
     return deserialize<Change>(json);
-}
-
-Format formatFromName(std::string_view name) {
-    constexpr std::string_view kFinite = "fn";
-    if (!name.starts_with('e') || !name.ends_with(kFinite)) return Format::parse(name);
-    Format format = Format::parse(name.substr(0, name.size() - kFinite.size()));
-    format.top = Format::Top::Numbers;
-    return format;
 }
 
 std::string toJson(const Evidence& evidence) {

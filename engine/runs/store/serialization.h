@@ -19,8 +19,6 @@ Arithmetic arithmeticFromJson(const std::string& json);
 std::string toJson(const Change& change);
 Change changeFromJson(const std::string& json);
 
-/// Reads what Format::name() wrote. That includes the elements of scaled operands, which no policy can name.
-Format formatFromName(std::string_view name);
 std::string toJson(const Evidence& evidence);
 Evidence evidenceFromJson(const std::string& json);
 std::string toJson(const LaunchSettings& launch);

@@ -329,7 +329,7 @@ private Q_SLOTS:
                  {"round --format float16 one", "'one' is not a number"},
                  {"round --format float16 1 --frobnicate", "no option --frobnicate"},
                  {"round --format half 1", "--format: unknown format 'half'"},
-                 {"round --format nvfp4 --rounding zero 1", "always rounds to nearest"},
+                 {"round --format nvfp4 --flush 1", "always keeps subnormals"},
                  {"round --format float16 --data data.npz", "--out"},
                  {"round --format float16 --data data.npz --out data.npz", "writing would destroy it"},
                  {"runs --store missing.sqlite", "missing.sqlite: there is no such file"},

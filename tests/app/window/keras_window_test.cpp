@@ -59,10 +59,10 @@ private Q_SLOTS:
         QCOMPARE(QGuiApplication::clipboard()->text(),
                  qs(variantCode(project(), project().variant("fp16"), CodeTarget::PyTorch)));
 
-        ProgramRun run(*folder_, {"check", "small.mantissa", "--code", "pytorch", "--policy", "mxfp8", "--layer-policy",
+        ProgramRun run(*folder_, {"check", "small.mantissa", "--code", "pytorch", "--policy", "mxfp4", "--layer-policy",
                                   "head=float32"});
         QCOMPARE(run.finish(), 0);
-        for (const char* part : {"# PyTorch has no equivalent of mxfp8", "set_policy(model, autocast=torch.bfloat16)",
+        for (const char* part : {"# PyTorch has no equivalent of mxfp4", "set_policy(model, autocast=torch.bfloat16)",
                                  R"(get_submodule("head"), arguments=torch.float32, autocast=False))"})
             VERIFY_CONTAINS(run.output, part);
         ProgramRun wrong(*folder_, {"check", "small.mantissa", "--code", "jax"});

@@ -69,7 +69,7 @@ private Q_SLOTS:
         for (int64_t trial = 0; trial < 500; ++trial) {
             auto next = [trial, index = 0U](size_t count) mutable { return RandomKey(trial).bits32(index++) % count; };
             Policy policy{formats[next(5)], formats[next(5)]};
-            if (next(2) == 0) policy.operands = static_cast<OperandFormat>(next(5));
+            if (next(2) == 0) policy.recipe = namedRecipes()[next(14)].recipe;
             if (const Format format = formats[next(5)]; format != policy.compute) policy.gradient = format;
             if (const Format format = formats[next(5)]; format != policy.variable) policy.slots = format;
             policy.rounding = {static_cast<RoundingMode>(next(3)), next(2) == 0, next(2) == 0};
@@ -83,8 +83,8 @@ private Q_SLOTS:
         QCOMPARE(Policy::parse("mixed_e6m3"), (Policy{kFloat32, {6, 3}}));
         QCOMPARE(Policy::parse("e6m3"), (Policy{{6, 3}, {6, 3}}));
         QCOMPARE(Policy::parse("mixed_e5m10").name(), "mixed_float16");
-        QCOMPARE(Policy::parse("tf32"), (Policy{kFloat32, kFloat32, OperandFormat::Tf32}));
-        QCOMPARE(Policy::parse("mxfp4"), (Policy{kFloat32, kBfloat16, OperandFormat::Mxfp4}));
+        QCOMPARE(Policy::parse("tf32"), (Policy{kFloat32, kFloat32, Recipe::named(RecipeName::Tf32)}));
+        QCOMPARE(Policy::parse("mxfp4"), (Policy{kFloat32, kBfloat16, Recipe::named(RecipeName::Mxfp4)}));
         QCOMPARE(Policy::parse("float16+variables:float32+gradients:float16").name(), "mixed_float16");
     }
 
@@ -100,7 +100,7 @@ private Q_SLOTS:
                                                                         {"e5m-1", "eXmY"},
                                                                         {"e4294967301m2", "eXmY"},
                                                                         {"float8", "float8_from_mixed_bfloat16"},
-                                                                        {"int8_from_float32", "operand format 'int8'"},
+                                                                        {"int8_from_float32", "unknown recipe 'int8'"},
                                                                         {"tf32_from_float64", "computes in float64"},
                                                                         {"float16+", "+saturate"},
                                                                         {"float16+slots", "+slots:FORMAT"},

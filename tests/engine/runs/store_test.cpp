@@ -233,7 +233,9 @@ private Q_SLOTS:
         const TempDir folder;
         const Path path = folder / "runs.sqlite";
         const int64_t id = beginRun(path);
-        sqlite::Database(path, false).execute("ALTER TABLE events DROP COLUMN rank; PRAGMA user_version = 6");
+        sqlite::Database(path, false)
+            .execute(
+                "ALTER TABLE events DROP COLUMN rank; ALTER TABLE probes DROP COLUMN recipes; PRAGMA user_version = 6");
         Store store(path, Store::Access::Existing);
         store.append({id}, {{0, EventRecord{.type = EventType::Skip, .finding = Finding{.rank = 3}}}});
         QCOMPARE(store.load(id).events.at(0).finding.value_or(Finding{}).rank, 3);

@@ -31,7 +31,7 @@ using KernelVariant = std::variant<
     ForEach<FillConstantKernel>, MultiTensor<CastKernel<T>>..., ForEachPack<MapKernel<T>>...,
     ForEachPack<EpilogueKernel<T>>..., ForEachPack<RoundKernel<T>>..., ForEachPack<DropoutKernel<T>>...,
     ForEachPack<PointwiseKernel<T>>..., Reduce<CombineKernel<T>>..., ForEachPack<StridedCopyKernel<T>>...,
-    Reduce<FiniteAmaxKernel>, ForEach<QuantizeKernel>,
+    Reduce<FiniteAmaxKernel>, ForEach<HadamardKernel>, Reduce<TileScaleKernel>, ForEachPack<QuantizeKernel>,
     // Images
     ForEachPack<PoolKernel<T>>..., ForEachPack<PoolGradKernel<T>>..., Reduce<NaiveConvKernel<T>>...,
     Reduce<NaiveGemmKernel<T>>..., ForEach<RandomFillKernel>, ForEach<ResampleKernel<T>>..., ForEach<WarpKernel<T>>...,

@@ -49,12 +49,12 @@ struct MergeHistogramsKernel {
 
 template <class T>
 struct StridedSampleKernel {
-    Index stride;
+    StridedSample op;
     In x;
     Out y;
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
-        for (const Index i : indices) y.set(i, x.get<T>(i * stride));
+        for (const Index i : indices) y.set(i, x.get<T>(static_cast<Index>(op.sourceOf(i))));
     }
 };
 

@@ -13,7 +13,7 @@ namespace mantissa {
 
 LoweredModel lowerWithKerasFloat8(const Graph& graph, const Policies& policies, ConversionNotes& notes) {
     LoweredModel model = lowerChecked(graph, policies);
-    const auto isFloat8 = [](const auto& entry) { return entry.second.operands == OperandFormat::Float8; };
+    const auto isFloat8 = [](const auto& entry) { return entry.second.hasRecipe(RecipeName::Float8); };
     if (!rulesOf(policies.framework).casts.delayedFloat8Layers.empty() ||
         std::ranges::none_of(model.policies, isFloat8))
         return model;
@@ -21,7 +21,7 @@ LoweredModel lowerWithKerasFloat8(const Graph& graph, const Policies& policies, 
     Policies inKeras = policies;
     inKeras.framework = Framework::Keras;
     LoweredModel delayed = lowerChecked(graph, inKeras);
-    for (auto& [layer, policy] : model.policies) policy.operands = delayed.policies.at(layer).operands;
+    for (auto& [layer, policy] : model.policies) policy.recipe = delayed.policies.at(layer).recipe;
     model.scalingState = std::move(delayed.scalingState);
     notes
         ["Keras has float8 only in Dense, EinsumDense and attention's projections, and scales it by earlier steps. Try "
@@ -31,7 +31,7 @@ LoweredModel lowerWithKerasFloat8(const Graph& graph, const Policies& policies, 
 
 Policy nearestKerasPolicy(const Policy& policy) {
     Policy nearest = nearestCommonPolicy(policy);
-    if (policy.operands == OperandFormat::Float8) nearest.operands = policy.operands;
+    if (policy.hasRecipe(RecipeName::Float8)) nearest.recipe = policy.recipe;
     return nearest;
 }
 
@@ -52,7 +52,7 @@ std::string float8Code(const Graph& graph, const LoweredModel& model, Conversion
     std::string listed;
     for (const Layer& layer : graph.layers) {
         const auto policy = model.policies.find(layer.name);
-        if (policy == model.policies.end() || policy->second.operands != OperandFormat::Float8) continue;
+        if (policy == model.policies.end() || !policy->second.hasRecipe(RecipeName::Float8)) continue;
         listed += "    " + writeJson(names.at(layer.name));
         listed.insert(listed.size() - 1, ",");
         const auto length = layer.config.find(kAmaxHistoryLength);

@@ -81,7 +81,7 @@ private:
     /// Returns the settings that every Keras layer has: dtype and trainable.
     Config commonSettings(const ExportedCall& call) {
         const Policy policy = kerasPolicy(call);
-        const Value dtype = policy.operands
+        const Value dtype = policy.recipe
                                 ? float8Dtype(policy, call.settings, call.spec.has(LayerTrait::ProjectedAttention))
                                 : Value(policy.name());
         return {{"dtype", dtype}, {"trainable", call.layer.trainable}};

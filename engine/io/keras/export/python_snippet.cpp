@@ -43,6 +43,13 @@ void noteCastsOfOperations(const Graph& graph, const LoweredModel& model, Conver
     }
 }
 
+/// As nearestCommonPolicy(), but keeps a recipe that torchao or Transformer Engine has.
+Policy nearestTorchPolicy(const Policy& policy) {
+    Policy nearest = nearestCommonPolicy(policy);
+    if (policy.recipe && hasLibraryEquivalent(*policy.recipe)) nearest.recipe = policy.recipe;
+    return nearest;
+}
+
 PortableVariant toPortable(const Project& project, const Variant& variant, const char* framework, bool hasFloat8) {
     const Policies& policies = variant.policies;
     ConversionNotes notes;
@@ -56,12 +63,12 @@ PortableVariant toPortable(const Project& project, const Variant& variant, const
     PortableVariant portable{
         nearestCommonPolicy(policies.global), {}, LossScaler(variant.lossScale, model.scalesByDefault).mode(), notes};
     if (hasFloat8) portable.float8Code = float8Code(project.graph, model, portable.notes);
-    const auto closest = hasFloat8 ? nearestKerasPolicy : nearestCommonPolicy;
+    const auto closest = hasFloat8 ? nearestKerasPolicy : nearestTorchPolicy;
     const auto noteFor = [&](const Policy& policy) {
         return fmt::format("{} has no equivalent of {}, so {} stands in for it.", framework, policy.name(),
                            closest(policy).name());
     };
-    const bool hasSwitch = !hasFloat8 && policies.global == Policy{.operands = OperandFormat::Tf32};
+    const bool hasSwitch = !hasFloat8 && policies.global == Policy{.recipe = Recipe::named(RecipeName::Tf32)};
     if (closest(policies.global) != policies.global && !policies.global.infers && !hasSwitch)
         portable.notes[noteFor(policies.global)];
     for (const Layer& layer : project.graph.layers) {
@@ -140,7 +147,12 @@ std::string torchCode(const Project& project, const Variant& variant, PortableVa
              "this does not scale."];
         inTorch.lossScale.mode = LossScaleMode::Off;
     }
-    return torchPolicyCode(project, inTorch, variant.policies.global.operands == OperandFormat::Tf32);
+    const LibraryConversions recipes = libraryConversionsOf(project.graph, variant.policies);
+    if (!recipes.unconverted.empty())
+        portable.notes
+            ["The libraries convert only linear layers whose sizes are multiples of 16, or of 32 for MXFP8, so some "
+             "products stay wider than they were judged."] = recipes.unconverted;
+    return torchPolicyCode(project, inTorch, variant.policies.global.hasRecipe(RecipeName::Tf32), recipes);
 }
 
 }  // namespace

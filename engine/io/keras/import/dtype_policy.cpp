@@ -11,7 +11,7 @@ namespace {
 KerasDtype readPolicyMap(const JsonCursor& config) {
     KerasDtype read = readKerasDtype(config["default_policy"]);
     std::optional<Policy> float8 = read.policy;
-    if (float8) float8->operands = OperandFormat::Float8;
+    if (float8) float8->recipe = Recipe::named(RecipeName::Float8);
     for (const auto& [pattern, entry] : config["policy_map"].members()) {
         read = readKerasDtype(entry);
         if (!float8 || read.policy != float8)

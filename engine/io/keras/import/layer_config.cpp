@@ -143,7 +143,7 @@ KerasLayer readLayer(const JsonCursor& entry, const std::string& name, bool trai
         length && *length != kDefaultAmaxHistoryLength && spec.hasField(kAmaxHistoryLength))
         settings[kAmaxHistoryLength] = *length;
     // The quantization_config only repeats what a float8 policy says.
-    if (read.dtype.policy && read.dtype.policy->operands) settings.erase("quantization_config");
+    if (read.dtype.policy && read.dtype.policy->recipe) settings.erase("quantization_config");
     for (const Field& field : spec.fields) {
         if (field.kind != FieldKind::WrappedLayer || !config[field.key]) continue;
         const KerasLayer inner = within(field.key, [&] { return readLayer(config[field.key], name, trainable); });

@@ -44,7 +44,7 @@ void detectFloat8Projections(Layer& layer, Policy& policy, const std::string& gr
     for (const int last : {7, 6}) {
         const auto history = file.arrays.find(fmt::format("{}/query_dense/vars/{}", group, last));
         if (history == file.arrays.end()) continue;
-        policy.operands = OperandFormat::Float8;
+        policy.recipe = Recipe::named(RecipeName::Float8);
         if (history->second.size() != kDefaultAmaxHistoryLength)
             layer.config[kAmaxHistoryLength] = history->second.size();
         return;
