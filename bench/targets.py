@@ -21,9 +21,9 @@ EMULATED = {
     "mixed_bfloat16": 1.2,
     "mixed_float16": 1.2,
     "mixed_float8_e4m3fn": 1.5,
-    "float8_from_mixed_bfloat16": 1.5,
-    "mxfp8": 1.5,
-    "mxfp4": 1.5,
+    **dict.fromkeys(("float8_from_mixed_bfloat16", "mxfp8", "mxfp6", "mxfp4", "nvfp4"), 1.5),
+    **{f"torchao_{name}": 1.5 for name in ("tensorwise", "rowwise", "rowwise_with_gw_hp")},
+    **{f"te_{name}": 1.5 for name in ("delayed", "current", "blockwise", "mxfp8", "nvfp4")},
 }
 WITHOUT_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE"}
 PLAIN = ("--no-twin", "--no-probes")

@@ -43,7 +43,7 @@ void quantizeRow(const math::Quantizer quantizer, std::span<const math::Scale> s
     for (size_t i = 0; i < scales.size(); ++i) {
         const float given = x[i];
         const float element = quantizer.element<Mode>(
-            given, scales[i].encode, key.quickBits32(static_cast<uint32_t>(first) + static_cast<uint32_t>(i)));
+            given, scales[i].encode, math::roundingNoise(key, static_cast<uint32_t>(first) + static_cast<uint32_t>(i)));
         const float value = math::Quantizer::dequantized(given, element, scales[i].decode, quantizer.dividesByScale());
         const int32_t counts = math::finiteMagnitudeBits(given) != 0 ? 1 : 0;
         nonZero += counts;

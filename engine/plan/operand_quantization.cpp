@@ -11,6 +11,16 @@
 namespace mantissa {
 namespace {
 
+/// Whether each term of the product's sums has the same place in both operands. In a kernel's gradient, that is so only
+/// for a pointwise convolution.
+bool hasAlignedOperands(const Operation& product) {
+    const auto* const conv = std::get_if<Conv>(&product);
+    return conv == nullptr || conv->pass != Conv::Pass::KernelGradient ||
+           std::ranges::all_of(std::array{conv->window.rows, conv->window.columns}, [](const WindowAxis& axis) {
+               return axis.size == 1 && axis.stride == 1 && axis.padBefore == 0 && axis.padAfter == 0;
+           });
+}
+
 /// Delayed scaling as in Transformer Engine: a tensor's scale fits the largest amax of the last steps.
 class AmaxHistories {
 public:
@@ -94,9 +104,9 @@ private:
         if (recipe == nullptr) return;
         const Product& product = model_.products[parts.label->product];
         const std::array<Shape, 2> shapes = reductionShapesOf(program_, operation);
-        // The pixels of a convolution's two operands are not aligned, so there the transforms do not cancel.
+
         const bool transformsCancel =
-            isOneOf<MatMul>(operation) && std::ranges::all_of(parts.label->roles, [&](OperandRole role) {
+            hasAlignedOperands(operation) && std::ranges::all_of(parts.label->roles, [&](OperandRole role) {
                 return (*recipe)[role].isScaled() && (*recipe)[role].hadamard;
             });
         for (size_t i = 0; i < shapes.size(); ++i) {
@@ -107,6 +117,9 @@ private:
             if (readsStored) operand = program_.view(product.storedWeight, program_.shape(operand));
             Quantize op{
                 .quantization = (*recipe)[role], .x = operand, .y = kNoTensor, .undoesHadamard = !transformsCancel};
+            // A depthwise convolution has a scale for each value. torchao has no such layer, and its formula is the
+            // slower.
+            if (isOneOf<Conv>(operation) && shapes.at(i)[1] == 1) op.quantization.followsTorchao = false;
             if (op.quantization.isDelayed && product.histories.contains(tensorOf(role)))
                 op.tensorAmax = histories_.delayedAmax(product.histories.at(tensorOf(role)), operand);
             operand = quantized(op, shapes.at(i), role);

@@ -5,6 +5,7 @@
 
 #include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/simd.h"
+#include "engine/backends/cpu/tensor_views.h"
 #include "engine/ops/fake_quantize.h"
 #include "engine/ops/math/hadamard.h"
 #include "engine/ops/math/quantizer.h"
@@ -12,7 +13,7 @@
 namespace mantissa::cpu {
 namespace {
 
-constexpr size_t kPanelSlot = 0, kAmaxSlot = 1, kTileScaleSlot = 2, kElementScaleSlot = 3;
+constexpr size_t kPanelSlot = 0, kAmaxSlot = 1, kTileScaleSlot = 2, kElementScaleSlot = 3, kNoiseSlot = 4;
 
 /// Some rows of a matrix, or the same columns of each.
 struct Panel {
@@ -36,6 +37,8 @@ struct ScaleArrays {
 /// For use inside vectorized().
 float finiteAmax(const float* values, int64_t count) {
     int32_t amax = 0;
+    // GCC would unroll a block of 16 completely, and then not vectorise it.
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) amax = std::max(amax, math::finiteMagnitudeBits(values[i]));
     return std::bit_cast<float>(amax);
 }
@@ -89,6 +92,56 @@ void transformPanel(float* values, const Panel& panel, int64_t stride, bool down
     });
 }
 
+/// The first half of the transform down a panel's columns, which mixes each four rows. It reads rows that lie `stride`
+/// apart. In halves, the values fit the registers.
+void mixNeighbouringRows(Bfloat16View from, int64_t stride, const Panel& panel, float* to) {
+    vectorized([=, columns = panel.columns] {
+        for (int64_t row = 0; row < panel.rows; row += 4) {
+            const auto factor = [row](int i) {
+                return math::hadamardFactor(static_cast<int>(row % math::kHadamardSize) + i);
+            };
+            simdFor(columns, [=, factors = std::array{factor(0), factor(1), factor(2), factor(3)}](int64_t c) {
+                const auto given = [&](int i) { return from[(row + i) * stride + c] * factors[i]; };
+                const std::array<float, 4> mixed = math::hadamardOfFour(given(0), given(1), given(2), given(3));
+                for (int i = 0; i < 4; ++i) to[(row + i) * columns + c] = mixed[i];
+            });
+        }
+    });
+}
+
+/// The second half, which mixes rows that lie four apart.
+void mixDistantRows(float* values, const Panel& panel) {
+    vectorized([=, quarter = 4 * panel.columns] {
+        for (float* group = values; group < values + panel.size(); group += 4 * quarter) {
+            simdFor(quarter, [=](int64_t c) {
+                const std::array<float, 4> mixed =
+                    math::hadamardOfFour(group[c], group[quarter + c], group[2 * quarter + c], group[3 * quarter + c]);
+                for (int i = 0; i < 4; ++i) group[i * quarter + c] = mixed[i];
+            });
+        }
+    });
+}
+
+/// Returns the largest magnitude that mixDistantRows() would give, finite or not. Of p + q and p - q, that is |p| +
+/// |q|.
+float amaxOfDistantRows(const float* values, const Panel& panel) {
+    return vectorized([=, quarter = 4 * panel.columns] {
+        const auto larger = [](float p, float q) { return std::bit_cast<uint32_t>(std::abs(p) + std::abs(q)); };
+        uint32_t amax = 0;
+        for (const float* a = values; a < values + panel.size(); a += 4 * quarter) {
+            const float *const b = a + quarter, *const c = b + quarter, *const d = c + quarter;
+            for (int64_t i = 0; i < quarter; ++i)
+                amax = std::max(amax, std::max(larger(a[i] + b[i], c[i] + d[i]), larger(a[i] - b[i], c[i] - d[i])));
+        }
+        return std::bit_cast<float>(amax);
+    });
+}
+
+void prefetch(const PrefetchHint& hint, int64_t count) {
+    for (int64_t byte = 0; byte < count * hint.elementBytes; byte += kCacheLineBytes)
+        __builtin_prefetch(hint.start + byte, 0, 2);
+}
+
 /// The Quantizer of one run of the operation, applied to arrays.
 struct ArrayQuantizer {
     math::Quantizer quantizer;
@@ -96,9 +149,13 @@ struct ArrayQuantizer {
     RandomKey key;
 
     void findScales(const float* amax, int64_t count, ScaleArrays scales) const {
-        quantizer.withScaleFunction([&](const auto& scaleOf) {
+        // One loop would be slower, since it would wait on a long chain of divisions.
+        quantizer.withScaleFunctions([&](const auto& stored, const auto& scaleOf) {
             forEach(count, [=](int64_t i) {
-                const math::Scale scale = scaleOf(std::bit_cast<float>(math::finiteMagnitudeBits(amax[i])));
+                scales.decode[i] = stored(std::bit_cast<float>(math::finiteMagnitudeBits(amax[i])));
+            });
+            forEach(count, [=](int64_t i) {
+                const math::Scale scale = scaleOf(scales.decode[i]);
                 scales.encode[i] = scale.encode;
                 scales.decode[i] = scale.decode;
             });
@@ -108,11 +165,19 @@ struct ArrayQuantizer {
     /// Each value has its own entry in `scales`. `first` is the index of the first value in the tensor.
     void quantize(const float* in, ScaleArrays scales, float* out, Range range, const PrefetchHints& hints) const {
         using enum RoundingMode;
+        auto* const noise = reinterpret_cast<int32_t*>(scratch(kNoiseSlot, range.count));
+        if (mode == Stochastic) {
+            vectorized([=, key = key] {
+                uint32_t counter = math::roundingCounter(key, static_cast<uint32_t>(range.first));
+                for (int64_t i = 0; i < range.count; ++i, counter += math::kRoundingCounterStep)
+                    noise[i] = math::noiseOfCounter(key, counter);
+            });
+        }
         const auto run = [&]<RoundingMode Mode>() {
             const auto loop = [&](auto divides) {
-                forEach(range.count, hints, [=, first = static_cast<uint32_t>(range.first), *this](int64_t i) {
-                    const float element = quantizer.element<Mode>(in[i], scales.encode[i],
-                                                                  key.quickBits32(first + static_cast<uint32_t>(i)));
+                forEach(range.count, hints, [=, quantizer = quantizer](int64_t i) {
+                    const float element =
+                        quantizer.element<Mode>(in[i], scales.encode[i], Mode == Stochastic ? noise[i] : 0);
                     out[i] = math::Quantizer::dequantized(in[i], element, scales.decode[i], divides);
                 });
             };
@@ -166,7 +231,7 @@ public:
     }
 
 private:
-    static constexpr int64_t kPanelElements = 2048, kMaxPanelColumns = 1024, kMinColumnsByRow = 128;
+    static constexpr int64_t kPanelElements = 2048, kMaxPanelColumns = 1024, kMinColumnsByRow = 96;
 
     /// A panel holds whole tiles, and whole groups of the Hadamard transform.
     void choosePanels() {
@@ -203,16 +268,47 @@ private:
         });
     }
 
+    /// The usual case of a Hadamard transform, which needs no copy of the panel first.
+    bool transformsFromBfloat16(const Panel& panel) const {
+        return op_.quantization.hadamard && downColumns_ && x_.storage() == Storage::Bfloat16 &&
+               panel.rows % math::kHadamardSize == 0;
+    }
+
     /// Returns the panel's values without gaps between its rows, after any Hadamard transform.
     const float* read(Addresses at, const Panel& panel) const {
         if (isContiguous(panel) && !op_.quantization.hadamard)
             return x_.read(at, {panel.first, panel.size()}, kPanelSlot);
         float* const values = scratch(kPanelSlot, panel.size());
+        if (transformsFromBfloat16(panel)) {
+            mixNeighbouringRows(Bfloat16View::of(x_, at, {panel.first, 0}, 0), tiles_.columns, panel, values);
+            mixDistantRows(values, panel);
+            return values;
+        }
         isContiguous(panel)
             ? x_.readInto(at, {panel.first, panel.size()}, values)
             : x_.readRows(at, {panel.first, panel.columns}, panel.rows, tiles_.columns, values, panel.columns);
         if (op_.quantization.hadamard) transformPanel<false>(values, panel, panel.columns, downColumns_);
         return values;
+    }
+
+    float amaxOf(Addresses at, const Panel& panel) const {
+        if (isContiguous(panel)) prefetch(x_.hintAfter(at, {panel.first, panel.size()}), panel.size());
+        if (transformsFromBfloat16(panel)) {
+            float* const values = scratch(kPanelSlot, panel.size());
+            mixNeighbouringRows(Bfloat16View::of(x_, at, {panel.first, 0}, 0), tiles_.columns, panel, values);
+            if (const float amax = amaxOfDistantRows(values, panel); std::isfinite(amax)) return amax;
+        }
+        if (op_.quantization.hadamard || !isContiguous(panel) || x_.storage() != Storage::Bfloat16)
+            return vectorized([values = read(at, panel), count = panel.size()] { return finiteAmax(values, count); });
+        return vectorized([bits = Bfloat16View::of(x_, at, {panel.first, 0}, 0).bits, count = panel.size()] {
+            constexpr int16_t kInfinity = 0x7F80;
+            int16_t amax = 0;
+            for (int64_t i = 0; i < count; ++i) {
+                const auto magnitude = static_cast<int16_t>(bits[i] & 0x7FFFU);
+                amax = std::max(amax, magnitude < kInfinity ? magnitude : int16_t{0});
+            }
+            return widenBfloat16(amax);
+        });
     }
 
     /// Returns the amax of each column of each matrix if those are the tiles, and otherwise that of the tensor alone.
@@ -221,12 +317,15 @@ private:
                       stride = count + kCacheLineBytes / 4;
         partialAmax_.assign(maxParts() * stride, 0);
         forEachPanel([&](int64_t part, const Panel& panel) {
-            vectorized([this, panel, values = read(at, panel), amax = &partialAmax_[part * stride]] {
-                if (isColumnwise_)
-                    return raiseToColumnAmax(values, panel.rows, panel.columns,
-                                             amax + panel.matrix * tiles_.columns + panel.column);
-                *amax = std::max(*amax, finiteAmax(values, panel.size()));
-            });
+            float* const amax = &partialAmax_[part * stride];
+            if (isColumnwise_) {
+                vectorized(
+                    [panel, values = read(at, panel), ofColumns = amax + panel.matrix * tiles_.columns + panel.column] {
+                        raiseToColumnAmax(values, panel.rows, panel.columns, ofColumns);
+                    });
+            } else {
+                *amax = std::max(*amax, amaxOf(at, panel));
+            }
         });
         float* const all = partialAmax_.data();
         for (int64_t part = 1; part < maxParts(); ++part)

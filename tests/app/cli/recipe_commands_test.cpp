@@ -84,10 +84,11 @@ private Q_SLOTS:
         VERIFY_RUNS("resume 1 --steps 12 --save resumed.mantissa");
         const std::string project = read("resumed.mantissa"),
                           nvfp4 = "nvfp4+block:16+element-rounding:nearest+hadamard:off";
-        QCOMPARE(parseProject(project, folder_->path()).variants.at(0).policies.global.name(), nvfp4);
+        QCOMPARE(openModel(path("resumed.mantissa")).variants.at(0).policies.global.name(), nvfp4);
         QVERIFY(project.find("\"nvfp4\",") == std::string::npos);
     }
 };
 
 REGISTER_TEST_CLASS(RecipeCommandsTest)
+#include "engine/io/file_formats.h"
 #include "recipe_commands_test.moc"

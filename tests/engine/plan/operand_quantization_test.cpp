@@ -124,7 +124,8 @@ private Q_SLOTS:
         constexpr double kRate = 0x1p-12;
         Trainer trainer = trainerOf(linearTask(kSgd), underRecipe("te_delayed_from_float32+layers:all+history:2"),
                                     kRate, startingAt({0}));
-        const auto quantizedInput = [&, step = 0](double x) mutable {
+        int64_t step = 0;
+        const auto quantizedInput = [&](double x) {
             const double before = kernelOf(trainer)[0];
             trainer.step(withGradient({x}), ++step);
             return std::round((before - kernelOf(trainer)[0]) / kRate);

@@ -117,7 +117,7 @@ struct QuantizeKernel {
         y.set(at.elements, Pack<float>::of([&](Index k) {
                   const Index column = at.columns.first + (k < at.columns.count ? k : 0);
                   const math::Scale scale = scales == nullptr ? shared : scales[firstTile + column / tiles.tileColumns];
-                  return local.quantized(values[k], scale, key.quickBits32(at.elements.first + k));
+                  return local.quantized(values[k], scale, math::roundingNoise(key, at.elements.first + k));
               }));
     }
 };

@@ -1,0 +1,98 @@
+#!/usr/bin/env python3
+"""Times the advisor on a recipe twice, and sets its plans against random ones with as much narrow arithmetic.
+
+Exits with 1 if the two searches differ or take too long, or a random plan does no more harm than the advisor's.
+"""
+
+import argparse
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from running import HERE, last_line
+
+MOST_SECONDS = 600
+RANDOM_PLANS = 5
+Plan = dict[str, str]  # The policy of each layer that has its own.
+
+
+def random_plan(plan: Plan, shares: dict[str, float], draws: random.Random) -> Plan:
+    """Gives each of the plan's policies to random layers, with at least as much of the arithmetic as it has there.
+
+    It takes the closest of many draws, so any difference is small, and in the random plan's favour.
+    """
+    wanted: dict[str, float] = defaultdict(float)
+    for layer, policy in plan.items():
+        wanted[policy] += shares.get(layer, 0)
+
+    def draw() -> tuple[float, Plan]:
+        layers, chosen, excess = draws.sample(list(shares), len(shares)), {}, 0.0
+        for policy, share in wanted.items():
+            left = share
+            while left > 1e-9 and layers:
+                chosen[layers[-1]] = policy
+                left -= shares[layers.pop()]
+            excess += abs(left)
+        return excess, chosen
+
+    return min((draw() for _ in range(10)), key=lambda drawn: drawn[0])[1]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path, help="with validation data, as `mantissa export-model` writes it")
+    parser.add_argument("--policy", default="nvfp4")
+    parser.add_argument("--steps", type=int, default=8, help="of the runs in which plans are compared")
+    parser.add_argument("--shares", type=float, nargs="*", default=[], help="also compare the curve's plans near these")
+    parser.add_argument("--mantissa", type=Path, default=HERE.parent / "build/bin/mantissa")
+    options = parser.parse_args()
+
+    answers: list[dict[str, Any]] = []
+    passed = True
+    for _ in range(2):
+        start = time.perf_counter()
+        command = options.mantissa, "advise", options.project, "--policy", options.policy, "--json"
+        answers.append(json.loads(last_line(*command, tolerated_status=1)))
+        seconds = time.perf_counter() - start
+        print(f"{answers[-1]['status']} in {seconds:.0f} s and {answers[-1]['trials']} trials", flush=True)
+        passed &= seconds <= MOST_SECONDS
+    advice = answers[0]
+    passed &= advice["layer_policies"] == answers[1]["layer_policies"]
+    print(advice["message"], "\nThe same plan twice:", advice["layer_policies"] == answers[1]["layer_policies"])
+
+    with tempfile.TemporaryDirectory() as folder:
+        store = "--store", f"{folder}/runs.sqlite"
+
+        def loss_of(policy: str, plan: Plan, *more: object) -> float:
+            own = [f"--layer-policy={layer}={name}" for layer, name in plan.items()]
+            command = options.mantissa, "train", options.project, "--policy", policy, *own, "--steps", options.steps
+            return float(json.loads(last_line(*command, *store, "--no-twin", "--no-backup", "--json", *more))["val_loss"])
+
+        baseline, whole = loss_of("float32", {}, "--no-probes"), loss_of(options.policy, {})
+        explain = [str(options.mantissa), "explain", "2", "--recipe", options.policy, *store, "--json"]
+        ranked = subprocess.run(explain, capture_output=True, text=True, check=True).stdout.splitlines()
+        shares = {line["layer"]: line["arithmetic_share"] for line in map(json.loads, ranked)}
+        print(f"The held-out loss is {baseline:.4f} in float32, and {whole / baseline - 1:.2%} more under the recipe.")
+
+        points = [point for point in advice["curve"] if point["advised"]]
+        points += [min(advice["curve"], key=lambda point: abs(point["narrow_share"] - x)) for x in options.shares]
+        print("| Narrow | The advisor's plan | Random plans |\n| --- | --- | --- |")
+        for point in points:
+            draws = random.Random(0)
+            plans = [point["layer_policies"]]
+            plans += [random_plan(plans[0], shares, draws) for _ in range(RANDOM_PLANS)]
+            own, *others = (loss_of(options.policy, plan, "--no-probes") / baseline - 1 for plan in plans)
+            cells = f"{point['narrow_share']:.0%}", f"{own:.2%}", ", ".join(f"{x:.2%}" for x in sorted(others))
+            print("|", " | ".join(cells), "|", flush=True)
+            passed &= own < min(others)
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
