@@ -48,7 +48,7 @@ void quantizeRow(const math::Quantizer quantizer, std::span<const math::Scale> s
         const int32_t counts = math::finiteMagnitudeBits(given) != 0 ? 1 : 0;
         nonZero += counts;
         flushed += counts & (value == 0 ? 1 : 0);
-        saturated += counts & (quantizer.saturates(given, scales[i]) ? 1 : 0);
+        saturated += counts & (quantizer.saturates(given, scales[i]) && value != 0 ? 1 : 0);
         x[i] = value;
     }
     result.nonZero += nonZero;

@@ -179,9 +179,11 @@ void AdvisePage::showPlan(size_t index) {
     summary_->setText(
         tr("This is not the advised plan. It keeps %1 of the recipe's arithmetic narrow. ")
             .arg(qs(describePercent(plan.narrowShare))) +
-        (plan.safety
-             ? tr("In its trial it was %1.").arg(qs(kSafeties.of(*plan.safety)))
-             : tr("It has not been tried. Add it as a variant and train it, or enter its share under Keep narrow.")));
+        (plan.safety ? tr("In its trial it was %1.").arg(qs(kSafeties.of(*plan.safety)))
+                     : tr("It has not been trained. Add it as a variant, or enter its share under Keep narrow.")) +
+        (plan.changedAnswers ? tr(" On the same weights, %1 of its answers clearly differ from float32's.")
+                                   .arg(qs(describePercent(*plan.changedAnswers)))
+                             : QString()));
     TextTable table{{"Layer", "Policy"}};
     for (const auto& [layer, policy] : plan.variant.policies.overrides) table.push_back({layer, policy.name()});
     table.size() > 1 ? evidence_->showTable(table) : evidence_->showNothing({});

@@ -56,6 +56,12 @@ public:
                                                      "as it is safe under the framework ideal. "
                                                    : "");
         }
+        if (const std::optional<AnswerDivergence>& base = search_.baseAnswers(); base && best) {
+            summary += fmt::format(
+                "Nor does {}, which changes {} of the answers by itself, so this plan is only the narrowest that adds "
+                "no more than the tolerance to that. ",
+                request_.variant.policies.global.withoutRecipe().name(), describePercent(base->clearChanges));
+        }
         Variant advised = best ? best->applyTo(request_.variant, search_.model()) : request_.variant;
         if (!best || !hasNarrowLayer(advised)) {
             advised = {Policy{}.name(), {.global = {}, .framework = request_.variant.policies.framework}};
@@ -83,6 +89,7 @@ public:
         summary += fmt::format("{} {}{}", describeChange(*best, chosen, advice), verdict,
                                isMinimal ? "" : " Time ran out, so less might do.");
         if (request_.limits.narrowShare) return conclude(Outcome::Chosen, summary);
+        if (search_.baseAnswers()) return conclude(Outcome::BaseFails, summary);
         return conclude(chosen.grade != Candidate::Grade::Passes ? Outcome::Inconclusive
                         : isMinimal                              ? Outcome::Found
                                                                  : Outcome::FoundNotMinimal,
@@ -113,8 +120,9 @@ private:
                 fmt::format("Keep master weights in float32, as {} does.", variant.policies.global.name()));
         std::map<Policy, std::vector<std::string>> layers;
         for (const std::string& layer : distinct(remedies.layers)) layers[variant.policies.of(layer)].push_back(layer);
-        for (const auto& [policy, names] : layers)
-            sentences.push_back(fmt::format("Keep {} in {}.", shortList(names), policy.name()));
+        for (const auto& [policy, names] : layers) {
+            sentences.push_back(fmt::format("Keep {} in {}.", describeLayers(names), policy.name()));
+        }
         return joined(sentences, " ");
     }
 

@@ -43,6 +43,9 @@ struct Advice {
         Stopped,
         /// It is the plan for the narrow share that was asked for, which may not be safe.
         Chosen,
+        /// The policy under the recipe changes too many answers by itself. The plan adds no more than the tolerance to
+        /// that.
+        BaseFails,
     };
 
     /// A layer that ends up wider than was asked, and why.
@@ -61,6 +64,9 @@ struct Advice {
         /// These two are empty unless the plan was tried.
         std::optional<double> harm{};
         std::optional<Safety> safety{};
+        /// The share of a classifier's answers that clearly differ from float32's on the same weights, where that was
+        /// measured.
+        std::optional<double> changedAnswers{};
         bool isAdvised = false;
     };
 
@@ -80,7 +86,7 @@ struct Advice {
     std::string harmMeasure{};
 };
 
-inline constexpr Names<Advice::Outcome, 8> kAdviceOutcomes{"outcome",
+inline constexpr Names<Advice::Outcome, 9> kAdviceOutcomes{"outcome",
                                                            {{{Advice::Outcome::Found, "found"},
                                                              {Advice::Outcome::FoundNotMinimal, "found-not-minimal"},
                                                              {Advice::Outcome::Inconclusive, "inconclusive"},
@@ -88,7 +94,8 @@ inline constexpr Names<Advice::Outcome, 8> kAdviceOutcomes{"outcome",
                                                              {Advice::Outcome::OutOfTime, "out-of-time"},
                                                              {Advice::Outcome::Float32Fails, "float32-fails"},
                                                              {Advice::Outcome::Stopped, "cancelled"},
-                                                             {Advice::Outcome::Chosen, "chosen"}}}};
+                                                             {Advice::Outcome::Chosen, "chosen"},
+                                                             {Advice::Outcome::BaseFails, "base-fails"}}}};
 
 struct AdviceRequest {
     const Graph& graph;

@@ -61,7 +61,7 @@ LadderPlan RecipeLadder::planOf(std::vector<std::string> layers) const {
         plan.narrowShare += step.widenedShare;
         plan.harmShare += step.removedHarm;
     }
-    plan.narrowShare = std::min(plan.narrowShare, 1.0);
+    plan.narrowShare = plan.layers.empty() ? 1 : plan.narrowShare;  // The sum may be off in its last bits.
     return plan;
 }
 

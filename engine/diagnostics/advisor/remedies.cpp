@@ -33,7 +33,7 @@ std::string Remedies::describe() const {
     if (dynamicScale || settledScale) parts.emplace_back(settledScale ? "a lower loss scale" : "dynamic loss scaling");
     if (float32Loss) parts.emplace_back("the loss in float32");
     if (masterWeights) parts.emplace_back("master weights");
-    if (!layers.empty()) parts.push_back(shortList(distinct(layers)) + " widened");
+    if (!layers.empty()) parts.push_back(describeLayers(distinct(layers)) + " widened");
     return parts.empty() ? "the policy as it is" : joined(parts, ", and ");
 }
 
@@ -43,6 +43,11 @@ std::vector<std::string> distinct(const std::vector<std::string>& layers) {
         if (std::ranges::count(names, layer) == 0) names.push_back(layer);
     }
     return names;
+}
+
+std::string describeLayers(const std::vector<std::string>& layers) {
+    constexpr size_t kMostNamed = 12;
+    return layers.size() > kMostNamed ? counted(std::ssize(layers), "layer") : shortList(layers);
 }
 
 Policy nextWiderPolicy(const Policy& policy) {

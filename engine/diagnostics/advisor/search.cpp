@@ -91,6 +91,8 @@ void RemedySearch::grade(Candidate& candidate, const Trial& first, const Variant
     using enum Verdict::Reason;
     const Verdict& verdict = candidate.verdict;
     candidate.description = describeResult(verdict, candidate.runs);
+    if (verdict.reason == NoScores && trials_.length() == 0)
+        candidate.description = "its answers are near enough to float32's";
     const auto fail = [&](const std::string& why, const std::vector<std::string>& layers) {
         if (std::exchange(candidate.grade, Grade::Fails) != Grade::Fails && !why.empty())
             candidate.description += ". " + withoutFullStop(why);
@@ -191,7 +193,7 @@ bool RemedySearch::addGeneralRemedy(Remedies& remedies, const Candidate& last) c
 
 // It widens the first layer that is blamed. Unless that overflowed, the next most suspect go with it, twice as many
 // each time, since harm that is spread over many layers would otherwise take a trial for each.
-void RemedySearch::widen() {
+void RemedySearch::widen(size_t mostLayers) {
     Remedies remedies;
     for (size_t count = 1;;) {
         const Candidate& last = evaluate(remedies);
@@ -212,6 +214,7 @@ void RemedySearch::widen() {
                                last.blamed.front() == suspects.front();
         suspects.resize(std::min(isCertain ? 1 : std::exchange(count, 2 * count), suspects.size()));
         remedies.layers.insert(remedies.layers.end(), suspects.begin(), suspects.end());
+        if (distinct(remedies.layers).size() > mostLayers) return;
     }
 }
 

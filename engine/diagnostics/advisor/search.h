@@ -53,6 +53,10 @@ public:
     Remedies remediesOf(const LadderPlan& plan) const;
     /// Whether trials are so cheap that more can be made than the advice needs.
     bool hasTrialsToSpare() const;
+    /// Returns the share of the answers that clearly differ from float32's, if screening has measured that.
+    std::optional<double> screenedAnswers(Remedies remedies) const;
+    /// Set if the model's answers change too much even without its recipes, and a few wider layers do not cure that.
+    const std::optional<AnswerDivergence>& baseAnswers() const { return baseAnswers_; }
     /// The least that has been found not to fail.
     const std::optional<Remedies>& best() const { return best_; }
     /// Returns why the layer was widened.
@@ -67,15 +71,21 @@ private:
     std::vector<Hazard> hazardsOf(const Variant& variant) const;
     /// Adds the cheapest remedy that is not for single layers, if any is left that applies.
     bool addGeneralRemedy(Remedies& remedies, const Candidate& last) const;
-    void widen();
+    /// Gives up rather than widen more layers than that.
+    void widen(size_t mostLayers = SIZE_MAX);
     void narrow();
 
     // ladder_search.cpp
     bool climb();
-    /// Returns false if it ran out of trials.
-    bool bisect(const std::vector<LadderPlan>& plans);
-    /// Searches the model without its recipes, and keeps what that needs in every plan. Returns whether it found any.
+    /// Looks for the narrowest plan that passes, from `first` on. Returns false if it ran out of trials.
+    bool bisect(const std::vector<LadderPlan>& plans, size_t first);
+    /// Returns the first plan that Trials::screening() does not rule out.
+    size_t screen(const std::vector<LadderPlan>& plans);
+    /// Searches the model without its recipes, and keeps what that needs in every plan, or else sets baseAnswers_.
+    /// Returns false if it could do neither.
     bool findRemediesBeyondRecipes();
+    /// Whether the plan fails, by more than the policy under its recipe does by itself.
+    bool planFails(const LadderPlan& plan);
 
     const AdviceRequest& request_;
     Trials& trials_;
@@ -87,10 +97,12 @@ private:
     std::map<Remedies, Candidate> candidates_;  // Their layers are sorted.
     std::optional<Remedies> best_;
     std::optional<RecipeLadder> ladder_;
-    /// These three come from findRemediesBeyondRecipes().
+    /// These four come from findRemediesBeyondRecipes().
+    std::optional<AnswerDivergence> baseAnswers_;
     Remedies beyondRecipes_;
     std::map<std::string, std::string> evidenceBeyondRecipes_;
     int64_t otherCandidates_ = 0;
+    std::map<Remedies, Candidate> screened_;
 };
 
 }  // namespace mantissa

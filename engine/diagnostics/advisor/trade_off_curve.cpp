@@ -30,7 +30,10 @@ void addTradeOffCurve(const AdviceRequest& request, const RemedySearch& search, 
     const std::optional<Remedies>& best = search.best();
     if (best) all.insert(sorted(*best));
 
-    // The estimates are fitted by least squares, through the origin.
+    // The estimates are fitted by least squares, on top of any harm that was measured without the recipe.
+    const Candidate* const widest = search.find(search.remediesOf(ladder->planFor(0)));
+    const double base = widest == nullptr ? 0 : harmOf(widest->verdict).first.value_or(0),
+                 floor = std::isfinite(base) ? base : 0;
     double covariance = 0, variance = 0;
     for (const Remedies& remedies : all) {
         const LadderPlan plan = ladder->planOf(remedies.layers);
@@ -40,17 +43,21 @@ void addTradeOffCurve(const AdviceRequest& request, const RemedySearch& search, 
         point.variant.name =
             fmt::format("{} {} narrow", request.variant.policies.global.name(), describePercent(plan.narrowShare));
         const Candidate* const tried = search.find(remedies);
+        point.changedAnswers = search.screenedAnswers(remedies);
         if (tried == nullptr) continue;
+        if (const auto& answers = tried->verdict.answers; !point.changedAnswers && answers && answers->agreement)
+            point.changedAnswers = answers->clearChanges;
         point.safety = tried->verdict.safety;
         const auto [harm, measure] = harmOf(tried->verdict);
         if (!harm || !std::isfinite(*harm)) continue;
         std::tie(point.harm, advice.harmMeasure) = std::pair(harm, measure);
-        covariance += *harm * plan.harmShare;
+        covariance += (*harm - floor) * plan.harmShare;
         variance += plan.harmShare * plan.harmShare;
     }
     for (Advice::TradeOff& point : advice.curve)
-        point.estimatedHarm =
-            covariance > 0 ? std::optional(point.estimatedHarm.value_or(0) * covariance / variance) : std::nullopt;
+        point.estimatedHarm = covariance > 0
+                                  ? std::optional(floor + point.estimatedHarm.value_or(0) * covariance / variance)
+                                  : std::nullopt;
     std::ranges::stable_sort(advice.curve, std::greater{}, &Advice::TradeOff::narrowShare);
 }
 

@@ -11,6 +11,8 @@
 namespace mantissa {
 namespace {
 
+constexpr double kUsualTrials = 12;
+
 /// A source that starts at a later epoch, which is shuffled differently, as it would be by another seed. It may have
 /// fewer validation batches, so that a short trial is not spent on validating.
 class TrialSource final : public BatchSource {
@@ -37,13 +39,15 @@ public:
           backend_(backend),
           plannedSteps_(std::max(request.training.totalSteps(source.stepsPerEpoch()), request.limits.steps)) {
         // The whole run is worth having even if only a short search then fits. Most searches take fewer than a dozen.
-        constexpr double kFewestTrials = 5, kUsualTrials = 12, kFewestSteps = 8, kMostSeeds = 8;
+        constexpr double kFewestTrials = 5, kFewestSteps = 8, kMostSeeds = 8;
         const double affordable = request.limits.seconds / estimateStepSeconds();
         const auto planned = static_cast<double>(plannedSteps_);
-        const double steps = request.limits.steps > 0 ? static_cast<double>(request.limits.steps)
-                             : kFewestTrials * planned <= affordable
-                                 ? planned
-                                 : std::max(affordable / kUsualTrials, kFewestSteps);
+        const double steps =
+            request.limits.steps > 0 ? static_cast<double>(request.limits.steps)
+            : kFewestTrials * planned <= affordable
+                ? planned
+                : std::max(affordable / kUsualTrials,
+                           affordable < kFewestTrials * kFewestSteps ? kFewestSteps / 2 : kFewestSteps);
         steps_ = static_cast<int64_t>(std::min(steps, planned));
         affordableTrials_ = affordable / std::max(static_cast<double>(steps_), 1.0);
         maxSeeds_ =
@@ -58,18 +62,23 @@ public:
         training.seed += seed;
         training.probeEvery = 0;
         training.nudgedTwin = 0;
-        TrialSource source(source_, seed * (steps_ / source_.stepsPerEpoch() + 1),
-                           coversAll() ? INT64_MAX : std::max(steps_ / 2, kFewestValidationBatches));
+        TrialSource source(
+            source_, seed * (steps_ / source_.stepsPerEpoch() + 1),
+            coversAll() ? INT64_MAX
+                        : std::max(steps_ / 2, affordableTrials_ < kUsualTrials && steps_ < kFewestValidationBatches
+                                                   ? steps_
+                                                   : kFewestValidationBatches));
         const std::vector variants{variant};
-        Experiment experiment({.graph = request_.graph,
-                               .weights = request_.weights,
-                               .training = training,
-                               .variants = variants,
-                               .probes = true,
-                               .optimizerState = request_.optimizerState,
-                               .timedProbes = false,
-                               .keepsSnapshots = false},
-                              source, backend_);
+        Experiment experiment(
+            {.graph = request_.graph,
+             .weights = request_.weights,
+             .training = training,
+             .variants = variants,
+             .probes = findsCauses() || hasNarrowRange(lower(request_.graph, variant.policies).policies),
+             .optimizerState = request_.optimizerState,
+             .timedProbes = false,
+             .keepsSnapshots = false},
+            source, backend_);
         Trial trial{.lowestLossScale = INFINITY};
         std::string failure;  // Such as a lack of memory.
         RunControl control(mustStop);
@@ -102,14 +111,18 @@ public:
     double affordableTrials() const override { return affordableTrials_; }
 
     ProbeRecord probeRecipes(const Policies& policies, std::span<const Recipe> recipes) override {
-        constexpr int64_t kBatches = 3;
+        constexpr int64_t kBatches = 2;
         Arena arena(backend_);
-        Runner runner(singleReplicaTask(), policies, std::exchange(trainedWeights_, {}), arena);
+        Runner runner(singleReplicaTask(), policies, trainedWeights_, arena);
         ProbeRecord record = emptyProbeOf(runner);
         for (int64_t step = steps_ + 1; step <= steps_ + kBatches; ++step)
             probeOperands(runner, Mode::Operands, source_.training(step), {.step = static_cast<double>(step)}, recipes,
                           record);
         return record;
+    }
+
+    std::unique_ptr<Trials> screening() override {
+        return makeScreeningTrials(singleReplicaTask(), trainedWeights_, source_, backend_);
     }
 
 private:

@@ -123,9 +123,10 @@ private:
 
     const QuantizedSample& quantized(const OperandSample& sample, Quantization quantization,
                                      std::optional<float> delayedAmax) {
-        // Without a history, a delayed amax is taken to be the current one. The libraries' last bits make no
-        // difference.
-        quantization.isDelayed = quantization.followsTorchao = false;
+        // Without a history, a delayed amax is taken to be the current one. The libraries differ enough to see only in
+        // their smallest e4m3 scales.
+        quantization.isDelayed = false;
+        quantization.followsTorchao &= quantization.scaleFormat == Quantization::ScaleFormat::E4m3;
         const SampledMatrix& x = matrices_.at(sample.values);
         const Shape lines = sample.sumsAlongRows ? Shape{x.rows, x.columns, 1} : Shape{1, x.rows, x.columns};
         const bool hasAxis =

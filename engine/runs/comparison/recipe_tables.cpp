@@ -55,12 +55,12 @@ std::string describeMissingRecipe(const RunLog& run, const Recipe& recipe) {
 }
 
 TextTable tradeOffTable(const Advice& advice) {
-    TextTable table{{"Narrow", "Own policies", "Estimated harm", "Measured harm", "Verdict"}};
+    TextTable table{{"Narrow", "Own policies", "Estimated harm", "Measured harm", "Changed answers", "Verdict"}};
     for (const Advice::TradeOff& point : advice.curve) {
         table.push_back(
             {describePercent(point.narrowShare), std::to_string(point.variant.policies.overrides.size()),
-             describeHarm(point.estimatedHarm), describeHarm(point.harm),
-             (point.safety ? kSafeties.of(*point.safety) : "not tried") + (point.isAdvised ? ", advised" : "")});
+             describeHarm(point.estimatedHarm), describeHarm(point.harm), describeHarm(point.changedAnswers),
+             (point.safety ? kSafeties.of(*point.safety) : "not trained") + (point.isAdvised ? ", advised" : "")});
     }
     return table;
 }
@@ -68,10 +68,13 @@ TextTable tradeOffTable(const Advice& advice) {
 Value tradeOffFields(const Advice::TradeOff& point) {
     Config policies;
     for (const auto& [layer, policy] : point.variant.policies.overrides) policies[layer] = policy.name();
-    return Config{
-        {"narrow_share", point.narrowShare}, {"estimated_harm", numberOrNull(point.estimatedHarm)},
-        {"harm", numberOrNull(point.harm)},  {"safety", point.safety ? Value(kSafeties.of(*point.safety)) : Value()},
-        {"advised", point.isAdvised},        {"layer_policies", policies}};
+    return Config{{"narrow_share", point.narrowShare},
+                  {"estimated_harm", numberOrNull(point.estimatedHarm)},
+                  {"harm", numberOrNull(point.harm)},
+                  {"changed_answers", numberOrNull(point.changedAnswers)},
+                  {"safety", point.safety ? Value(kSafeties.of(*point.safety)) : Value()},
+                  {"advised", point.isAdvised},
+                  {"layer_policies", policies}};
 }
 
 }  // namespace mantissa
