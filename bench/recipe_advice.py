@@ -72,7 +72,9 @@ def main() -> int:
         def loss_of(policy: str, plan: Plan, *more: object) -> float:
             own = [f"--layer-policy={layer}={name}" for layer, name in plan.items()]
             command = options.mantissa, "train", options.project, "--policy", policy, *own, "--steps", options.steps
-            return float(json.loads(last_line(*command, *store, "--no-twin", "--no-backup", "--json", *more))["val_loss"])
+            return float(
+                json.loads(last_line(*command, *store, "--no-twin", "--no-backup", "--json", *more))["val_loss"]
+            )
 
         baseline, whole = loss_of("float32", {}, "--no-probes"), loss_of(options.policy, {})
         explain = [str(options.mantissa), "explain", "2", "--recipe", options.policy, *store, "--json"]

@@ -170,3 +170,42 @@ def test_five_lines_cure_flan_t5():
     assert advice.safety == "unsafe"
     assert len(advice.layers) < 10
     assert losses() == pytest.approx(exact, rel=2e-3)
+
+
+class Stack(nn.Sequential):
+    def __init__(self):
+        torch.manual_seed(0)
+        super().__init__(
+            nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 64), nn.Linear(64, 3)
+        )
+
+
+@pytest.mark.parametrize(("recipe", "converted"), [("torchao_rowwise", "Float8Linear"), ("mxfp8", "MXFP8Linear")])
+def test_a_recipe_is_applied_as_torchao_layers_that_predict_as_it_was_judged(recipe, converted, tmp_path):
+    pytest.importorskip("torchao")
+    model, x = Stack(), torch.randn(64, 32, generator=torch.Generator().manual_seed(0))
+    weights = list(model.parameters())
+    advice = mantissa.advise(model, x, recipe + "+layers:linear", narrow_share=0.6)
+    assert advice.status == "chosen" and len(advice.layers) == 1 and len(advice.curve()) > 2
+    for _ in range(2):
+        mantissa.apply(model, advice)
+    kinds = {name: type(module).__name__ for name, module in model.named_children() if isinstance(module, nn.Linear)}
+    assert kinds == {name: "Linear" if name in [*advice.layers, "5"] else converted for name in "0245"}
+    assert list(map(id, model.parameters())) == list(map(id, weights))
+
+    mantissa.export(model, tmp_path / "applied.mantissa", x)
+    own = [f"--layer-policy={layer}={policy}" for layer, policy in advice.layer_policies.items()]
+    program.run(
+        "predict", "applied.mantissa", "--data=applied.data.npz", f"--policy={advice.policy}", *own, "--out=p.npz"
+    )
+    [predicted] = np.load("p.npz").values()
+    assert np.mean(predicted == model(x).detach().float().numpy()) > 0.95
+    assert type(model[0]).__name__ == kinds["0"]
+
+
+def test_a_recipe_that_no_library_has_is_refused_and_a_run_ranks_its_layers():
+    model, x = Stack(), torch.randn(64, 32)
+    with pytest.raises(mantissa.MantissaError, match="no equivalent of mxfp6"):
+        mantissa.apply(model, mantissa.advise(model, x, "mxfp6", narrow_share=1))
+    run = mantissa.train(model, (x, x[:, :3].argmax(1)), "mixed_bfloat16", loss=nn.CrossEntropyLoss(), steps=2)
+    assert sorted(row["layer"] for row in run.rank("te_nvfp4")) == ["0", "2", "4"]

@@ -59,7 +59,7 @@ public:
         if (const std::optional<AnswerDivergence>& base = search_.baseAnswers(); base && best) {
             summary += fmt::format(
                 "Nor does {}, which changes {} of the answers by itself, so this plan is only the narrowest that adds "
-                "no more than the tolerance to that. ",
+                "no more than the tolerance to its harm. ",
                 request_.variant.policies.global.withoutRecipe().name(), describePercent(base->clearChanges));
         }
         Variant advised = best ? best->applyTo(request_.variant, search_.model()) : request_.variant;
@@ -84,6 +84,9 @@ public:
             if (isUsed) advice.remedies.emplace_back(name);
         }
         std::string verdict = chosen.verdict.message;
+        // The message of an unsafe verdict would send the user to the advisor.
+        if (chosen.verdict.safety == Safety::Unsafe)
+            verdict = fmt::format("{}: {}.", verdict.substr(0, verdict.find(':')), chosen.description);
         if (*best != Remedies{})
             verdict.replace(0, 1, "Then it is " + kSafeties.of(chosen.verdict.safety).substr(0, 1));
         summary += fmt::format("{} {}{}", describeChange(*best, chosen, advice), verdict,

@@ -167,8 +167,13 @@ const Candidate& RemedySearch::evaluate(const Remedies& remedies) {
     std::ranges::sort(key.layers);
     const Candidate& candidate =
         candidates_.emplace(key, tryOut(remedies.applyTo(request_.variant, model_), remedies)).first->second;
+    const std::string share =
+        ladder_ && !remedies.layers.empty()
+            ? fmt::format(", which leaves {} narrow", describePercent(ladder_->planOf(remedies.layers).narrowShare))
+            : "";
     if (request_.progress)
-        request_.progress(fmt::format("With {}: {}.", remedies.describe(), candidate.description), elapsedFraction());
+        request_.progress(fmt::format("With {}{}: {}.", remedies.describe(), share, candidate.description),
+                          elapsedFraction());
     return candidate;
 }
 
