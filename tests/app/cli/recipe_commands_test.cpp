@@ -1,4 +1,5 @@
 #include "engine/io/array_files.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/runs/store/sqlite.h"
 #include "engine/runs/store/store.h"
@@ -39,12 +40,12 @@ private Q_SLOTS:
         VERIFY_REFUSED("round --format bfloat16 --operand fprop.input 1", "is for a recipe");
     }
 
-    void aRecipesStateSurvivesAResumeAndASave() {
+    void aRecipesStateSurvivesABackupAndASave() {
         for (const QString recipe : {"te_delayed+layers:all+history:4", "nvfp4"}) {
             init();
             VERIFY_RUNS("train small.mantissa --steps 14 --save whole.npz --policy " + recipe);
             VERIFY_RUNS("train small.mantissa --steps 9 --save early.npz --policy " + recipe);
-            VERIFY_RUNS("resume 2 --steps 14 --save resumed.npz");
+            VERIFY_RUNS("fork 2 --steps 14 --save resumed.npz");
             QVERIFY(arraysIn("resumed.npz") == arraysIn("whole.npz"));
             const auto isHistory = [](const auto& entry) {
                 return entry.first.ends_with("_amax_history") && entry.second.at(3) > 0;
@@ -64,7 +65,7 @@ private Q_SLOTS:
         VERIFY_REFUSED("explain 1 --recipe fp3", "unknown recipe 'fp3'");
 
         VERIFY_RUNS("train small.mantissa --steps 3 --policy te_mxfp8");
-        VERIFY_CONTAINS(errors_, "te_mxfp8 quantizes nothing here");
+        VERIFY_CONTAINS(output_, "te_mxfp8 quantizes nothing here");
     }
 
     void adviseDrawsTheCurveAndTakesAPointOfIt() {
@@ -81,7 +82,7 @@ private Q_SLOTS:
         sqlite::Database(path("runs.sqlite"), false)
             .execute("ALTER TABLE probes DROP COLUMN recipes; PRAGMA user_version = 7");
         QCOMPARE(stored(1).info.policy.global.name(), "mxfp8+scale-rounding:ocp");
-        VERIFY_RUNS("resume 1 --steps 12 --save resumed.mantissa");
+        VERIFY_RUNS("fork 1 --steps 12 --save resumed.mantissa");
         const std::string project = read("resumed.mantissa"),
                           nvfp4 = "nvfp4+block:16+element-rounding:nearest+hadamard:off";
         QCOMPARE(openModel(path("resumed.mantissa")).variants.at(0).policies.global.name(), nvfp4);
@@ -90,5 +91,4 @@ private Q_SLOTS:
 };
 
 REGISTER_TEST_CLASS(RecipeCommandsTest)
-#include "engine/io/file_formats.h"
 #include "recipe_commands_test.moc"

@@ -115,7 +115,9 @@ private Q_SLOTS:
     }
 
     void onlyTheLayerWithTheOutlierLeavesTheRecipe() {
-        const ToyProblem problem = featuresBesideAnOutlier("mxfp8_from_float32", 1e6);
+        ToyProblem problem = featuresBesideAnOutlier("mxfp8_from_float32", 1e6);
+        // Each update would move this layer's output by thousands, faster than the moving mean can follow.
+        problem.project.graph.findLayer("first")->trainable = false;
         const Advice advice = recipeAdviceFor(problem);
         QCOMPARE(advice.asked.value_or(Verdict{}).safety, Safety::Unsafe);
         QCOMPARE(policiesOf(advice), "first=float32");
