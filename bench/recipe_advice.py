@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
 """Times the advisor on a recipe twice, and sets its plans against random ones with as much narrow arithmetic.
 
-Exits with 1 if the two searches differ or take too long, or a random plan does no more harm than the advisor's.
+Harm is the KL divergence of a trained plan's answers from its twin's. The loss is printed too, but near bfloat16's own
+it differs more by chance than by the plan. Exits with 1 if the two searches differ or take too long, or a random plan
+does no more harm than the advisor's.
 """
 
 import argparse
@@ -44,11 +46,38 @@ def random_plan(plan: Plan, shares: dict[str, float], draws: random.Random) -> P
     return min((draw() for _ in range(10)), key=lambda drawn: drawn[0])[1]
 
 
+def beats_random_plans(options: argparse.Namespace, points: list[dict[str, Any]], store: Path) -> bool:
+    def train(plan: Plan, *more: object) -> dict[str, Any]:
+        own = [f"--layer-policy={layer}={name}" for layer, name in plan.items()]
+        command = options.mantissa, "train", options.project, "--policy", options.policy, *own, "--store", store
+        return dict(json.loads(last_line(*command, "--no-backup", "--json", *more)))
+
+    def describe(run: dict[str, Any]) -> str:
+        loss = run["harm"]["loss"]
+        return f"{run['kl']:.4f} ({loss['value'] / loss['float32'] - 1:+.2%})"
+
+    train({}, "--steps", 1, "--no-twin")
+    explain = [str(options.mantissa), "explain", "1", "--recipe", options.policy, "--store", str(store), "--json"]
+    ranked = subprocess.run(explain, capture_output=True, text=True, check=True).stdout.splitlines()
+    shares = {line["layer"]: line["arithmetic_share"] for line in map(json.loads, ranked)}
+
+    print("| Narrow | The advisor's plan: KL (loss) | Random plans |\n| --- | --- | --- |")
+    passed = True
+    for point in points:
+        draws = random.Random(0)
+        plans = [point["layer_policies"]]
+        plans += [random_plan(plans[0], shares, draws) for _ in range(RANDOM_PLANS)]
+        own, *others = (train(plan, "--steps", options.steps, "--no-probes") for plan in plans)
+        print(f"| {point['narrow_share']:.0%} | {describe(own)} | {', '.join(map(describe, others))} |", flush=True)
+        passed &= own["kl"] < min(other["kl"] for other in others)
+    return passed
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path, help="with validation data, as `mantissa export-model` writes it")
     parser.add_argument("--policy", default="nvfp4")
-    parser.add_argument("--steps", type=int, default=8, help="of the runs in which plans are compared")
+    parser.add_argument("--steps", type=int, default=4, help="of the runs in which plans are compared")
     parser.add_argument("--shares", type=float, nargs="*", default=[], help="also compare the curve's plans near these")
     parser.add_argument("--mantissa", type=Path, default=HERE.parent / "build/bin/mantissa")
     options = parser.parse_args()
@@ -66,33 +95,10 @@ def main() -> int:
     passed &= advice["layer_policies"] == answers[1]["layer_policies"]
     print(advice["message"], "\nThe same plan twice:", advice["layer_policies"] == answers[1]["layer_policies"])
 
+    points = [point for point in advice["curve"] if point["advised"]]
+    points += [min(advice["curve"], key=lambda point: abs(point["narrow_share"] - x)) for x in options.shares]
     with tempfile.TemporaryDirectory() as folder:
-        store = "--store", f"{folder}/runs.sqlite"
-
-        def loss_of(policy: str, plan: Plan, *more: object) -> float:
-            own = [f"--layer-policy={layer}={name}" for layer, name in plan.items()]
-            command = options.mantissa, "train", options.project, "--policy", policy, *own, "--steps", options.steps
-            return float(
-                json.loads(last_line(*command, *store, "--no-twin", "--no-backup", "--json", *more))["val_loss"]
-            )
-
-        baseline, whole = loss_of("float32", {}, "--no-probes"), loss_of(options.policy, {})
-        explain = [str(options.mantissa), "explain", "2", "--recipe", options.policy, *store, "--json"]
-        ranked = subprocess.run(explain, capture_output=True, text=True, check=True).stdout.splitlines()
-        shares = {line["layer"]: line["arithmetic_share"] for line in map(json.loads, ranked)}
-        print(f"The held-out loss is {baseline:.4f} in float32, and {whole / baseline - 1:.2%} more under the recipe.")
-
-        points = [point for point in advice["curve"] if point["advised"]]
-        points += [min(advice["curve"], key=lambda point: abs(point["narrow_share"] - x)) for x in options.shares]
-        print("| Narrow | The advisor's plan | Random plans |\n| --- | --- | --- |")
-        for point in points:
-            draws = random.Random(0)
-            plans = [point["layer_policies"]]
-            plans += [random_plan(plans[0], shares, draws) for _ in range(RANDOM_PLANS)]
-            own, *others = (loss_of(options.policy, plan, "--no-probes") / baseline - 1 for plan in plans)
-            cells = f"{point['narrow_share']:.0%}", f"{own:.2%}", ", ".join(f"{x:.2%}" for x in sorted(others))
-            print("|", " | ".join(cells), "|", flush=True)
-            passed &= own < min(others)
+        passed &= beats_random_plans(options, points, Path(folder, "runs.sqlite"))
     return 0 if passed else 1
 
 

@@ -108,8 +108,8 @@ QWidget* RecipeEditor::makeGrid() {
 
 RecipeEditor::Row RecipeEditor::makeRow(const OperandSetting& setting) {
     Row row{makeSettingBox(setting, "all"), {}};
-    row.all->setPlaceholderText(tr("mixed"));
-    if (row.all->isEditable()) row.all->lineEdit()->setPlaceholderText(tr("mixed"));
+    row.all->setPlaceholderText(tr("varies"));
+    if (row.all->isEditable()) row.all->lineEdit()->setPlaceholderText(tr("varies"));
     for (const OperandRole role : kOperandRoles) {
         QComboBox* const box = row.operands.at(static_cast<size_t>(role)) =
             makeSettingBox(setting, kOperandNames.of(role));
