@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "engine/support/text.h"
 
@@ -60,11 +61,12 @@ std::vector<std::string> poisonedLayers(const Runner::Result& watched) {
 std::optional<Cause> nonFiniteWeightBesides(const Runner& runner, const std::vector<Statistic>& ignored) {
     for (const Variable& variable : runner.variables()) {
         const std::string& name = variable.name;
+        if (runner.state().isFinite(name)) continue;
         const Array array = runner.state().read(name);
-        const double worst = array.size() == 0 ? 0 : array.at(worstIndex(array));
+        const double worst = array.at(worstIndex(array));
         // A buffer may be an attention mask.
         const bool isMask = worst == -INFINITY && !variable.trainable && variable.initializer.isNull();
-        if (std::isfinite(worst) || isMask || std::ranges::count(ignored, name, &Statistic::name) > 0) continue;
+        if (isMask || std::ranges::count(ignored, name, &Statistic::name) > 0) continue;
 
         return Cause{
             variable.layer,
@@ -75,12 +77,16 @@ std::optional<Cause> nonFiniteWeightBesides(const Runner& runner, const std::vec
     return std::nullopt;
 }
 
+bool isNonFinite(const Probe& probe, const Runner::Result& watched) {
+    return watched.has(probe.roundedPeak) && !std::isfinite(watched.readScalar(probe.roundedPeak));
+}
+
 /// Returns the earliest non-finite tensor that a guarded tensor or a prediction depends on, or null if there is none.
 const Probe* firstNonFinite(const Runner::Result& watched) {
     const Plan& plan = watched.plan();
     std::map<TensorId, const Probe*> nonFinite;
     for (const Probe& probe : plan.probes) {
-        if (!std::isfinite(watched.readScalar(probe.roundedPeak))) nonFinite[probe.tensor] = &probe;
+        if (isNonFinite(probe, watched)) nonFinite[probe.tensor] = &probe;
     }
     std::vector<TensorId> suspects;
     suspects.reserve(plan.guards.size());
@@ -100,6 +106,37 @@ const Probe* firstNonFinite(const Runner::Result& watched) {
         suspects.insert(suspects.end(), probe->reads.begin(), probe->reads.end());
     }
     return earliest;
+}
+
+/// Returns what a replay must compute to reach the first of these guards. It leaves out all other weights' gradients.
+std::vector<TensorId> tensorsUpTo(const Plan& plan, std::span<const size_t> failedGuards) {
+    std::set<TensorId> failed;
+    for (const size_t guard : failedGuards) failed.insert(plan.guards.at(guard).tensor);
+    std::vector<TensorId> wanted;
+    for (const Guard& guard : plan.guards) {
+        if (!guard.statisticsOf.empty()) wanted.push_back(guard.peak);
+    }
+    for (const Statistic& statistic : plan.statistics) wanted.push_back(statistic.next);
+    for (const Probe& probe : plan.probes) {
+        const bool isLast = failed.contains(probe.tensor);
+        if (isLast || !(probe.role.isGradient && probe.role.kind == Role::Kind::Weight)) wanted.push_back(probe.tensor);
+        if (isLast) break;
+    }
+    return wanted;
+}
+
+/// Replays as little of a step as shows where its first NaN or infinity began.
+Runner::Result replay(Runner& runner, const Batch& batch, const StepScalars& scalars,
+                      std::span<const size_t> failedGuards) {
+    if (!failedGuards.empty()) {
+        const Plan& plan = runner.planFor(Mode::Watch, batch);
+        Runner::Result part = runner.runPart(Mode::Watch, batch, scalars, tensorsUpTo(plan, failedGuards));
+        // Anything earlier may be what a later guard fails on.
+        const auto earliest = std::ranges::find_if(
+            plan.probes, [&](const Probe& probe) { return !probe.isMask && isNonFinite(probe, part); });
+        if (earliest != plan.probes.end() && &*earliest == firstNonFinite(part)) return part;
+    }
+    return runner.run(Mode::Watch, batch, scalars);
 }
 
 FindingKind classifySkip(const Probe& source, double peak, Format format, const Runner& runner, double lossScale) {
@@ -145,10 +182,10 @@ std::optional<Cause> findNonFiniteWeight(const Runner& runner) {
     return nonFiniteWeightBesides(runner, {});
 }
 
-Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars) {
+Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars, std::span<const size_t> failedGuards) {
     if (std::isinf(scalars.lossScale))
         return {"", StepPass::Backward, "the loss scale has grown past float32's range", {FindingKind::ScaleOverflow}};
-    const Runner::Result watched = runner.run(Mode::Watch, batch, scalars);
+    const Runner::Result watched = replay(runner, batch, scalars, failedGuards);
     const Probe* const source = firstNonFinite(watched);
     if (source == nullptr) {
         const bool probes = runner.scalesDynamically() && scalars.lossScale > 1;

@@ -6,7 +6,9 @@
 namespace mantissa {
 
 /// Replays a step that was not finite under a Watch plan, and traces the NaN or infinity back to where it began.
-Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars);
+/// The step's Runner::Result::failedGuards(), if they are known, shorten the replay.
+Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars,
+                std::span<const size_t> failedGuards = {});
 
 /// Does the same for a batch whose validation loss was not finite or, if the runner has no objectives, whose outputs
 /// were not. Empty if nothing is wrong before the loss itself.

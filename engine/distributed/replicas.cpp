@@ -292,7 +292,7 @@ Replicas::Outcome Replicas::step(Mode mode, const Batch& batch, const StepScalar
         outcome.statistics = nextStatistics(results, batch.rows);
     if (failed < runners_.size()) {
         withShard(failed, batch, scalars, [&](const Batch& own, const StepScalars& now) {
-            outcome.cause = findCause(runners_[failed], own, now);
+            outcome.cause = findCause(runners_[failed], own, now, results[failed].failedGuards(scalars.lossScale));
         });
     }
     if (group_.workers() != nullptr) outcome.cause = gatherFirstCause(*group_.workers(), outcome.cause);

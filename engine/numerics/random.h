@@ -32,11 +32,6 @@ public:
         return mix32(mix32(element + static_cast<uint32_t>(state_)) ^ static_cast<uint32_t>(state_ >> 32U));
     }
 
-    /// As bits32(), at half the cost. Two keys give the same numbers in another order, which does for rounding.
-    constexpr uint32_t quickBits32(uint32_t element) const {
-        return mix32((element ^ static_cast<uint32_t>(state_ >> 32U)) + static_cast<uint32_t>(state_));
-    }
-
 private:
     // The constants of SplitMix64.
     static constexpr uint64_t mix64(uint64_t x) {

@@ -367,7 +367,8 @@ std::string_view nameOf(const Operation& operation);
 std::vector<TensorId> readsOf(const Operation& operation);
 std::vector<TensorId> writesOf(const Operation& operation);
 
-/// Makes the operation write `to` where it wrote `from`.
+/// These make the operation read or write `to` in place of `from`. Neither is for a FusedPointwise.
+void redirectRead(Operation& operation, TensorId from, TensorId to);
 void redirectWrite(Operation& operation, TensorId from, TensorId to);
 
 /// These return a pointer to each tensor id of the operation, absent ones included: first inputs, then outputs.

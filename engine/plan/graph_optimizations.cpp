@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
+
 #include <utility>
 
 #include "engine/ops/instruction.h"
@@ -31,36 +31,6 @@ std::vector<TensorId*> optionalResultsOf(Operation& operation) {
         return {&op->sequence,        &op->lastH, &op->lastC, &op->kernelInputs, &op->candidateKernelInputs,
                 &op->savedDerivatives};
     return {};
-}
-
-/// If the instruction computes a weight's gradient, returns its operand from the forward pass. Otherwise returns null.
-TensorId* savedOperandOf(Instruction& instruction) {
-    if (instruction.origin.pass != Pass::Backward) return nullptr;
-    if (auto* conv = std::get_if<Conv>(&instruction.operation))
-        return conv->pass == Conv::Pass::KernelGradient ? &conv->image : nullptr;
-    auto* const product = std::get_if<MatMul>(&instruction.operation);
-    return product != nullptr && product->transposeA ? &product->a : nullptr;
-}
-
-/// Finds the tensors that are saved only for weights' gradients, and that one cheap operation can recompute from
-/// tensors that are saved anyway. Returns that operation for each.
-std::map<TensorId, Operation> recomputable(Program& program) {
-    std::set<TensorId> operands, kept;
-    for (Instruction& instruction : program.instructions) {
-        if (instruction.origin.pass == Pass::Forward) continue;
-        const TensorId* const operand = savedOperandOf(instruction);
-        for (const TensorId id : readsOf(instruction.operation))
-            (operand != nullptr && id == *operand ? operands : kept).insert(program.owner(id));
-    }
-    std::map<TensorId, Operation> producers;
-    for (const auto& [operation, origin] : program.instructions) {
-        if (origin.pass != Pass::Forward || !isOneOf<BatchNorm, Combine>(operation)) continue;
-        const TensorId result = writesOf(operation).front();
-        const auto isSaved = [&](TensorId id) { return kept.contains(program.owner(id)); };
-        if (operands.contains(result) && !isSaved(result) && std::ranges::all_of(readsOf(operation), isSaved))
-            producers.emplace(result, operation);
-    }
-    return producers;
 }
 
 }  // namespace
@@ -121,61 +91,6 @@ void mergeTransposes(Program& program) {
             instruction.operation = std::ranges::is_sorted(op.order) ? Operation(Map{{}, op.x, op.y}) : Operation(op);
         }
         transposes.emplace(op.y, op);
-    }
-}
-
-void recomputeBatchNorms(Program& program) {
-    std::map<TensorId, BatchNorm> normalizations;  // Keyed by output.
-    std::map<TensorId, TensorId> rectified;        // Maps a ReLU's output to the BatchNorm output that it reads.
-    std::set<TensorId> kept;                       // The tensors that the backward pass reads anyway.
-    for (const Instruction& instruction : program.instructions) {
-        if (const auto* op = std::get_if<BatchNorm>(&instruction.operation)) normalizations.emplace(op->y, *op);
-        // A ReLU's gradient reads its output, but its input serves as well.
-        if (const auto* op = std::get_if<Map>(&instruction.operation);
-            op != nullptr && op->function.kind == Function::Relu && normalizations.contains(op->x) &&
-            program.type(op->x) == program.type(op->y))
-            rectified.emplace(op->y, op->x);
-        if (const auto* op = std::get_if<BatchNormGrad>(&instruction.operation)) kept.insert(op->x);
-    }
-    for (Instruction& instruction : std::exchange(program.instructions, {})) {
-        program.origin = instruction.origin;
-        auto* const gradient = std::get_if<MapGrad>(&instruction.operation);
-        const bool isOfRelu =
-            gradient != nullptr && gradient->function.kind == Function::Relu && rectified.contains(gradient->x);
-        if (isOfRelu || (gradient != nullptr && normalizations.contains(gradient->x))) {
-            if (BatchNorm again = normalizations.at(isOfRelu ? rectified.at(gradient->x) : gradient->x);
-                kept.contains(again.x)) {
-                gradient->x = again.y = program.addLike(again.y);
-                again.transient = true;
-                program.emit(again);
-            }
-        }
-        program.emit(std::move(instruction.operation));
-    }
-}
-
-void recomputeLargeOperands(Program& program) {
-    constexpr int64_t kLarge = 1 << 19, kMinElementsSaved = 1 << 24;
-    std::map<TensorId, Operation> producers = recomputable(program);
-    std::erase_if(producers, [&](const auto& entry) { return program.type(entry.first).size() < kLarge; });
-    int64_t saved = 0;
-    for (const auto& entry : producers) saved += program.type(entry.first).size();
-    if (saved < kMinElementsSaved) return;
-
-    std::map<TensorId, TensorId> copies;
-    for (Instruction& instruction : std::exchange(program.instructions, {})) {
-        program.origin = instruction.origin;
-        if (TensorId* const operand = savedOperandOf(instruction);
-            operand != nullptr && producers.contains(program.owner(*operand))) {
-            const auto [copy, isNew] = copies.try_emplace(program.owner(*operand));
-            if (isNew) {
-                Operation again = producers.at(copy->first);
-                redirectWrite(again, copy->first, copy->second = program.addLike(copy->first));
-                program.emit(std::move(again));
-            }
-            *operand = program.view(copy->second, program.shape(*operand));
-        }
-        program.emit(std::move(instruction.operation));
     }
 }
 

@@ -20,13 +20,6 @@ void foldPaddingIntoConvs(Program& program, const Graph& graph, const LayerPolic
 /// cancel, it becomes a plain copy. It runs after the gradients are derived, so that their sums keep their order.
 void mergeTransposes(Program& program);
 
-/// Recomputes a BatchNorm's output where the gradient of its activation needs it, so that it need not be saved.
-void recomputeBatchNorms(Program& program);
-
-/// Recomputes large, cheap inputs of the weights' gradients, like activation checkpointing, if that saves many millions
-/// of elements. It must run after the activations are fused.
-void recomputeLargeOperands(Program& program);
-
 /// Returns how often each tensor is read, by owner. Being among the `results` counts as once.
 std::vector<int> countReaders(const Program& program, std::span<const TensorId> results);
 

@@ -65,9 +65,16 @@ private:
 
 /// Returns an input and an output that may share memory, since every back end writes an element only after its last
 /// read of the same one. Running in place halves the operation's cache traffic.
-std::pair<TensorId, TensorId> inPlacePair(const Operation& operation) {
+std::pair<TensorId, TensorId> inPlacePair(const Operation& operation, const std::vector<TensorType>& stored) {
     if (const auto* op = std::get_if<MapGrad>(&operation)) return {op->dy, op->dx};
     if (const auto* op = std::get_if<BatchNormGrad>(&operation)) return {op->dy, op->dx};
+    if (const auto* op = std::get_if<Softmax>(&operation)) return {op->x, op->y};
+    if (const auto* op = std::get_if<SoftmaxGrad>(&operation)) return {op->dy, op->dx};
+    const auto* const sum = std::get_if<Combine>(&operation);
+    const auto isLikeResult = [&](TensorId id) { return stored[id].shape == stored[sum->y].shape; };
+    if (sum != nullptr && sum->kind == Combine::Kind::Sum && sum->terms.size() == 2 && sum->weights.empty() &&
+        std::ranges::all_of(sum->terms, isLikeResult))
+        return {sum->terms.front(), sum->y};
     return {kNoTensor, kNoTensor};
 }
 
@@ -100,7 +107,7 @@ MemoryLayout planMemory(const Program& program, const std::vector<TensorType>& s
         lastUse[program.owner(id)] = end;
     }
     for (size_t i = 0; i < end; ++i) {
-        if (const auto [read, written] = inPlacePair(program.instructions[i].operation); written != kNoTensor) {
+        if (const auto [read, written] = inPlacePair(program.instructions[i].operation, stored); written != kNoTensor) {
             const TensorId from = program.owner(read), to = program.owner(written);
             if (lastUse[from] == i && placed[from] && !placed[to] && stored[from].bytes() == stored[to].bytes() &&
                 std::erase(touched[i], from) > 0) {

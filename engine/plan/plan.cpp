@@ -14,6 +14,7 @@
 #include "engine/plan/objectives.h"
 #include "engine/plan/operand_quantization.h"
 #include "engine/plan/pointwise_fusion.h"
+#include "engine/plan/recomputation.h"
 #include "engine/plan/require_trainable.h"
 #include "engine/plan/weight_updates.h"
 #include "engine/support/error.h"
@@ -143,6 +144,12 @@ private:
         }
     }
 
+    int64_t parameterCount() const {
+        int64_t count = 0;
+        for (const Variable& variable : model_.variables) count += variable.type.size();
+        return count;
+    }
+
     void fuse(const BackendInfo& backend) {
         std::vector<TensorId> kept = hostTensors(), given;
         for (const StateTensor& state : plan_.state) given.push_back(kept.emplace_back(state.tensor));
@@ -150,7 +157,8 @@ private:
         if (backend.isGpu && backend.isNative(kBfloat16) && !samples()) storeScaledOperandsInBfloat16(program_, kept);
         fuseBiases(program_, kept);
         fuseActivations(program_, kept);
-        recomputeLargeOperands(program_);
+        if (samples()) checkpointActivations(program_, kept, parameterCount());
+        recomputeCheapActivations(program_, kept);
         fusePointwise(program_, kept);
         if (backend.isGpu && differentiates()) hoistCasts(program_, given);
     }

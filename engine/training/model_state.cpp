@@ -1,6 +1,7 @@
 #include "engine/training/model_state.h"
 
 #include "engine/ops/open_file.h"
+#include "engine/ops/operations.h"
 #include "engine/ops/upload_download.h"
 #include "engine/support/error.h"
 
@@ -61,6 +62,16 @@ void ModelState::eraseEndingIn(std::string_view suffix) {
 Array ModelState::read(const std::string& name) const {
     const Entry& entry = entries_.at(name);
     return download(entry.type, *entry.buffer);
+}
+
+bool ModelState::isFinite(const std::string& name) const {
+    const Entry& entry = entries_.at(name);
+    if (!entry.type.isReal() || entry.type.size() == 0) return true;
+    const TensorType scalar = TensorType::hostScalars(1);
+    const std::unique_ptr<Buffer> amax = backend_.allocate(scalar.bytes());
+    const Executable measure = backend_.compile({entry.type, scalar}, std::array{Operation(Amax{0, 1})});
+    measure(std::array{entry.buffer->address(), amax->address()});
+    return std::isfinite(download(scalar, *amax).at(0));
 }
 
 void ModelState::copyFrom(const ModelState& other, const std::string& name) {

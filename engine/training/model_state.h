@@ -24,6 +24,8 @@ public:
 
     const TensorType& type(const std::string& name) const { return entries_.at(name).type; }
     Array read(const std::string& name) const;
+    /// Checks on the back end, without reading the tensor.
+    bool isFinite(const std::string& name) const;
     bool contains(const std::string& name) const { return entries_.contains(name); }
     /// Overwrites a tensor in place with the one of the same name and type in `other`.
     void copyFrom(const ModelState& other, const std::string& name);

@@ -7,6 +7,7 @@
 #include "engine/model/scaling_state.h"
 #include "engine/ops/operations.h"
 #include "engine/ops/upload_download.h"
+#include "engine/plan/plan_part.h"
 #include "engine/plan/weight_updates.h"
 #include "engine/training/memory_check.h"
 
@@ -105,11 +106,13 @@ double Runner::Result::penalty() const {
     return total;
 }
 
-bool Runner::Result::isFinite(double lossScale) const {
+std::vector<size_t> Runner::Result::failedGuards(double lossScale) const {
     const std::vector<FiniteCheck> checks = plan().checks();
-    return std::ranges::all_of(std::span(checks).first(plan().guards.size()), [&](const FiniteCheck& check) {
-        return check.holds(readScalar(check.peak), lossScale);
-    });
+    std::vector<size_t> failed;
+    for (size_t i = 0; i < plan().guards.size(); ++i) {
+        if (!checks[i].holds(readScalar(checks[i].peak), lossScale)) failed.push_back(i);
+    }
+    return failed;
 }
 
 const StagedUpdate* Runner::Result::dryRunUpdate() const {
@@ -181,7 +184,11 @@ void Runner::assign(const Variable& variable, const Array& values) {
 }
 
 void Runner::convertVariables() {
-    for (const Variable& variable : variables_) assign(variable, state_.read(variable.name));
+    for (const Variable& variable : variables_) {
+        if (state_.type(variable.name) != arena_.backend().stored(variable.type) ||
+            layerPolicies_.at(variable.layer).storageRounding() != RoundingRule{})
+            assign(variable, state_.read(variable.name));
+    }
     // Scaling state stays through policies that do not use it, and begins with the first that does.
     for (const Variable& state : scalingState_) {
         assign(state,
@@ -222,6 +229,22 @@ Runner::Result Runner::run(Mode mode, const Batch& batch, const StepScalars& sca
     Compiled& compiled = bindAndUpload(mode, batch, scalars);
     compiled.run(Stage::Passes);
     return {compiled, arena_.buffer()};
+}
+
+Runner::Result Runner::runPart(Mode mode, const Batch& batch, const StepScalars& scalars,
+                               const std::vector<TensorId>& wanted) {
+    constexpr size_t kMostParts = 8;
+    Compiled& compiled = bindAndUpload(mode, batch, scalars);
+    if (!compiled.parts.contains(wanted)) {
+        if (compiled.parts.size() == kMostParts) compiled.parts.clear();
+        PlanPart part = partNeededFor(compiled.plan, wanted);
+        compiled.parts.emplace(wanted, CompiledPart{compiled.backend.compile(compiled.plan.stored, part.operations),
+                                                    std::move(part.isLeftOut)});
+    }
+    Result result(compiled, arena_.buffer());
+    result.part_ = &compiled.parts.at(wanted);
+    result.part_->executable(std::span(compiled.addresses).first(compiled.plan.stored.size()));
+    return result;
 }
 
 Runner::Result Runner::runUpToLosses(Mode mode, const Batch& batch, const StepScalars& scalars) {

@@ -29,11 +29,17 @@ class Runner {
         WholeStep
     };
 
+    struct CompiledPart {
+        Executable executable;
+        std::vector<bool> isLeftOut;
+    };
+
     struct Compiled {
         Plan plan;
         Backend& backend;
         std::vector<std::byte*> addresses;  // By tensor. The last is the address of `foundInf`.
         std::map<Stage, Executable> stages{};
+        std::map<std::vector<TensorId>, CompiledPart> parts{};  // The last few, by the tensors that were wanted.
 
         const Executable& executable(Stage stage);
         void run(Stage stage, Buffer* foundInf = nullptr);
@@ -44,6 +50,8 @@ public:
     class Result {
     public:
         const Plan& plan() const { return compiled_.plan; }
+        /// False if runPart() has left the tensor out.
+        bool has(TensorId tensor) const { return part_ == nullptr || !part_->isLeftOut[plan().program.owner(tensor)]; }
         Array read(TensorId tensor) const;
         /// Reads at most so many of the tensor's first rows.
         Array readRows(TensorId tensor, int64_t rows) const;
@@ -53,8 +61,9 @@ public:
         math::RowScore score(size_t objective) const;
         /// Returns the regularizers' part of the loss.
         double penalty() const;
-        /// Whether every guarded tensor is finite, once the gradients are unscaled.
-        bool isFinite(double lossScale) const;
+        /// Returns the index of each guard whose tensor is not finite, once the gradients are unscaled.
+        std::vector<size_t> failedGuards(double lossScale) const;
+        bool isFinite(double lossScale) const { return failedGuards(lossScale).empty(); }
 
         /// In a probe plan, computes each ProbedUpdate on copies.
         void runProbedUpdates() const { compiled_.run(Stage::DryRunUpdate); }
@@ -87,6 +96,7 @@ public:
         Compiled& compiled_;
         Buffer& arena_;
         std::shared_ptr<const Readable> snapshot_;
+        const CompiledPart* part_ = nullptr;
     };
 
     /// Variables that `weights` lacks are initialized from the task's seed. Throws InputError.
@@ -115,12 +125,16 @@ public:
     /// state. Integers are given as floats.
     std::vector<NamedArray> weights() const;
 
+    /// Returns the plan that run() would use. Throws InputError.
+    const Plan& planFor(Mode mode, const Batch& batch) { return compiledFor(mode, batch).plan; }
     /// Compiles the plan that run() would use, so that its errors show early. Throws InputError.
     void prepare(Mode mode, const Batch& batch) { compiledFor(mode, batch).executable(Stage::Passes); }
     /// Makes stateful layers start from zero in the next inference. Their training states stay as they are.
     void resetInference();
     /// Runs the forward and backward passes. A baseline computes every layer in float32 or wider.
     Result run(Mode mode, const Batch& batch, const StepScalars& scalars = {});
+    /// Like run(), but only for the partNeededFor() these tensors of the plan.
+    Result runPart(Mode mode, const Batch& batch, const StepScalars& scalars, const std::vector<TensorId>& wanted);
     /// Like run(), but a plan that pauses before its losses stops there, so that the next two can be called.
     Result runUpToLosses(Mode mode, const Batch& batch, const StepScalars& scalars);
     /// Sets a factor for each masked loss, for every run until the next call. An empty list means all ones.

@@ -3,6 +3,7 @@
 // in FlashAttention, the backward pass recomputes the weights. A block's weights are laid out [key, query], with a SIMD
 // lane for each query, so that no reduction runs across lanes.
 
+#include <numeric>
 #include <utility>
 
 #include "engine/backends/cpu/gemm/micro_kernels.h"
@@ -46,18 +47,19 @@ public:
           scalesFirst_(accessors.bias.exists() || params.scale <= 0),
           nextFree_(scratch(1, (2 * (params.queries + params.keys) + kQueryBlock) *
                                        (padded(params.depth) + padded(params.valueDepth)) +
-                                   2 * kQueryBlock * params.keys)),
+                                   3 * kQueryBlock * params.keys)),
           q_(gather(accessors.queries, params.queries, params.heads, params.depth)),
           k_(gather(accessors.keys, params.keys, params.keyHeads, params.depth)),
           v_(gather(accessors.values, params.keys, params.keyHeads, params.valueDepth)),
           p_(allocate(params.keys, kQueryBlock)),
+          dropoutFactors_(allocate(params.keys, kQueryBlock)),
           transposed_(allocate(std::max(params.depth, params.valueDepth), kQueryBlock)) {}
 
     void forward() {
         const Matrix y = allocate(params_.queries, params_.valueDepth);
-        forEachBlock([&](Range block, int64_t keys) {
+        forEachBlock({}, [&](Range block, int64_t keys) {
             if (accessors_.weights.exists()) writeByQuery(block, p_, accessors_.weights);
-            applyDropout(block, p_.values, keys);
+            applyDropout(p_.values, keys);
             round(p_, keys);
             multiply(transposedWeights(p_), v_, y.from(block.first), {block.count, keys, params_.valueDepth});
         });
@@ -70,17 +72,17 @@ public:
                      dq = allocate(params_.queries, depth), dk = allocate(params_.keys, depth),
                      dv = allocate(params_.keys, width), dp = allocate(params_.keys, kQueryBlock);
         std::fill(dk.values, dp.values, 0.0F);
-        forEachBlock([&](Range block, int64_t keys) {
+        forEachBlock({dy.values, dq.values}, [&](Range block, int64_t keys) {
             multiply(rowMajor(v_), transposed(dy, block, width), dp, {keys, width, kQueryBlock});
             round(dp, keys);
-            applyDropout(block, dp.values, keys);
+            applyDropout(dp.values, keys);
             softmaxBackward(dp.values, keys, accessors_.dbias.exists() ? 1 : scale_);
             if (accessors_.dbias.exists()) {
                 writeByQuery(block, dp, accessors_.dbias);
                 forEach(keys * kQueryBlock, [values = dp.values, scale = scale_](int64_t i) { values[i] *= scale; });
             }
             round(dp, keys);
-            applyDropout(block, p_.values, keys);
+            applyDropout(p_.values, keys);
             round(p_, keys);
             multiply(rowMajor(p_), dy.from(block.first), dv, {keys, block.count, width}, true);
             multiply(transposedWeights(dp), k_, dq.from(block.first), {block.count, keys, depth});
@@ -141,20 +143,30 @@ private:
         return transposed_;
     }
 
+    static bool areFinite(std::span<const float> values) {
+        return vectorized(
+                   [=] { return simdSum<float>(std::ssize(values), [=](int64_t i) { return 0 * values[i]; }); }) == 0;
+    }
+
     /// Calls use(block of queries, number of keys) with the block's attention weights in `p_`. Where it can, it leaves
-    /// out the keys that a causal mask hides from the whole block.
+    /// out the last keys if the masks hide them from the whole block. `dy` is empty in the forward pass.
     template <class Use>
-    void forEachBlock(const Use& use) {
-        const bool skipsFuture =
-            params_.causal && !params_.isMasked() && !accessors_.weights.exists() && !accessors_.dbias.exists();
+    void forEachBlock(std::span<const float> dy, const Use& use) {
+        // A hidden key's weight of zero would still pass on a NaN, as from a padded token that has overflowed.
+        const bool skipsHidden = !accessors_.weights.exists() && !accessors_.dbias.exists() &&
+                                 (!params_.isMasked() ||
+                                  (!accessors_.scores.rounds() && areFinite({q_.values, p_.values}) && areFinite(dy)));
         for (int64_t first = 0; first < params_.queries; first += kQueryBlock) {
             const Range block{first, std::min(kQueryBlock, params_.queries - first)};
-            const int64_t keys = skipsFuture ? std::min(first + block.count, params_.keys) : params_.keys;
+            const bool allSeeAKey = findVisible(block);
+            int64_t keys = params_.keys;
+            while (skipsHidden && allSeeAKey && visible_[keys - 1] == 0) --keys;
             multiply(rowMajor(k_), transposed(q_, block, params_.depth), p_, {keys, params_.depth, kQueryBlock});
             round(p_, keys);
             if (scalesFirst_) scaleAndAddBias(block, keys);
-            applyMasks(block, keys);
+            applyMasks(keys);
             softmax(keys);
+            drawDropout(block, keys);
             use(block, keys);
         }
     }
@@ -172,40 +184,39 @@ private:
         }
     }
 
-    /// Sets masked scores to minus infinity, and records in `hasVisibleKey_` which queries can attend to any key.
-    void applyMasks(Range block, int64_t keys) {
-        const int64_t row = index_ / params_.heads, head = index_ % params_.heads;
-        if (!params_.isMasked()) {
-            hasVisibleKey_.fill(1);
-            if (!params_.causal) return;
-            return vectorized([futureScores = p_.from(block.first).values, count = keys - block.first] {
-                forEachWeight(count, [=](int64_t key, int64_t query, int64_t i) {
-                    futureScores[i] =
-                        static_cast<int32_t>(key) > static_cast<int32_t>(query) ? kMaskedScore : futureScores[i];
-                });
-            });
-        }
-        PerQuery<int32_t> lastKey{}, pairVisible{};
-        for (int64_t i = 0; i < kQueryBlock; ++i) {
-            const int64_t query = block.first + i;
-            const bool isActive = i < block.count && (params_.queryMask == nullptr ||
-                                                      params_.queryMask[row * params_.queries + query] != 0);
-            lastKey[i] = static_cast<int32_t>(!isActive ? -1 : params_.causal ? query : keys);
-        }
-        pairVisible.fill(1);
-        hasVisibleKey_.fill(0);
-        const int64_t firstPair =
-            row * params_.pairMaskRowStride + head * params_.pairMaskHeadStride + block.first * keys;
-        vectorized([&, scores = p_.values, hasVisibleKey = hasVisibleKey_.data()] {
-            for (int32_t key = 0; key < keys; ++key) {
-                const int32_t keyVisible = params_.keyMask == nullptr || params_.keyMask[row * keys + key] != 0 ? 1 : 0;
-                for (int64_t i = 0; params_.pairMask != nullptr && i < block.count; ++i)
-                    pairVisible[i] = params_.pairMask[firstPair + i * keys + key] != 0 ? 1 : 0;
-                simdFor(kQueryBlock, [&, keyScores = scores + key * kQueryBlock](int64_t i) {
-                    const int32_t visible = keyVisible & pairVisible[i] & static_cast<int32_t>(key <= lastKey[i]);
-                    keyScores[i] = visible != 0 ? keyScores[i] : kMaskedScore;
-                    hasVisibleKey[i] |= visible;
-                });
+    /// Fills `visible_` and `hasVisibleKey_`, and returns whether every query of the block can attend to some key.
+    bool findVisible(Range block) {
+        const int64_t row = index_ / params_.heads, head = index_ % params_.heads, keys = params_.keys;
+        const uint32_t inBlock = ~0U >> (kQueryBlock - block.count);
+        uint32_t active = inBlock;
+        for (int64_t i = 0; params_.queryMask != nullptr && i < block.count; ++i)
+            active &= params_.queryMask[row * params_.queries + block.first + i] != 0 ? ~0U : ~(1U << i);
+        std::fill_n(visible_, keys, active);
+        const auto hideWhereZero = [keys, visible = visible_](const int32_t* mask, uint32_t queries) {
+            forEach(keys, [=](int64_t key) { visible[key] &= mask[key] != 0 ? ~0U : ~queries; });
+        };
+        if (params_.keyMask != nullptr) hideWhereZero(params_.keyMask + row * keys, ~0U);
+        for (int64_t i = 0; params_.pairMask != nullptr && i < block.count; ++i)
+            hideWhereZero(params_.pairMask + row * params_.pairMaskRowStride + head * params_.pairMaskHeadStride +
+                              (block.first + i) * keys,
+                          1U << i);
+        for (int64_t key = block.first; params_.causal && key < keys; ++key)
+            visible_[key] &= key - block.first < kQueryBlock ? ~0U << (key - block.first) : 0;
+        const uint32_t seeing = std::reduce(visible_, visible_ + keys, 0U, std::bit_or());
+        for (int64_t i = 0; i < kQueryBlock; ++i) hasVisibleKey_[i] = static_cast<int32_t>(seeing >> i & 1U);
+        return seeing == inBlock;
+    }
+
+    /// Sets the hidden scores to minus infinity.
+    void applyMasks(int64_t keys) const {
+        vectorized([keys, scores = p_.values, visible = visible_] {
+            for (int64_t key = 0; key < keys; ++key) {
+                if (visible[key] == ~0U) continue;
+#pragma omp simd
+                for (uint32_t i = 0; i < kQueryBlock; ++i) {
+                    float& score = scores[key * kQueryBlock + i];
+                    score = (visible[key] >> i & 1U) != 0 ? score : kMaskedScore;
+                }
             }
         });
     }
@@ -267,14 +278,19 @@ private:
         }
     }
 
-    void applyDropout(Range block, float* x, int64_t keys) const {
+    void applyDropout(float* x, int64_t keys) const {
+        if (params_.dropout != 0)
+            forEach(keys * kQueryBlock, [x, factors = dropoutFactors_.values](int64_t i) { x[i] *= factors[i]; });
+    }
+
+    void drawDropout(Range block, int64_t keys) const {
         if (params_.dropout == 0) return;
         std::vector<RandomKey> dropoutKeys(kQueryBlock, RandomKey());
         for (int64_t i = 0; i < block.count; ++i) dropoutKeys[i] = params_.lineKey(globalQuery(block.first + i));
-        vectorized([=, params = params_, keyOfQuery = dropoutKeys.data(),
+        vectorized([keys, factors = dropoutFactors_.values, params = params_, keyOfQuery = dropoutKeys.data(),
                     keepScale = static_cast<float>(1 / (1 - params_.dropout))] {
             forEachWeight(keys, [=](int64_t key, int64_t q, int64_t i) {
-                x[i] *= params.drops(keyOfQuery[q], key) ? 0 : keepScale;
+                factors[i] = params.drops(keyOfQuery[q], key) ? 0 : keepScale;
             });
         });
     }
@@ -286,7 +302,9 @@ private:
     float scale_;
     bool scalesFirst_;  // Otherwise the softmax applies the scale as it goes.
     float* nextFree_;
-    Matrix q_, k_, v_, p_, transposed_;
+    Matrix q_, k_, v_, p_, dropoutFactors_, transposed_;
+    /// For each key, a bit for each query of the block that may attend to it.
+    uint32_t* visible_ = reinterpret_cast<uint32_t*>(scratch(2, params_.keys));
     PerQuery<int32_t> hasVisibleKey_{};
 };
 

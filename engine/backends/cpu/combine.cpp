@@ -1,7 +1,5 @@
 // Combine is a weighted sum or a product of broadcast tensors, summed over the axes that its result lacks.
 
-#include <numeric>
-
 #include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/per_channel.h"
 #include "engine/backends/cpu/tensor_views.h"
@@ -98,10 +96,12 @@ public:
     }
 
 private:
+    int64_t tileSize() const { return std::min(tileLength(channels_), pixels_ * channels_); }
+
     /// Calls body(range, tile), where the tile holds the sum or product of the broadcast terms.
     template <class Body>
     void forEachTile(Addresses at, int64_t image, Range pixels, const Body& body) const {
-        const int64_t length = tileLength(channels_);
+        const int64_t length = tileSize();
         float* const tile = scratch(2, length);
         std::fill_n(tile, channels_, isProduct_ ? 1.0F : 0.0F);
         for (const Term& term : broadcastTerms_) {
@@ -130,12 +130,13 @@ private:
 
     void sumPixels(Addresses at, int64_t image) const {
         thread_local std::vector<double> totals;
-        totals.assign(tileLength(channels_), 0);
+        totals.assign(tileSize(), 0);
         forEachTile(at, image, {0, pixels_}, [&](Range range, const float* start) {
             const float* const values = combined(at, range, start, scratch(1, range.count));
             forEach(range.count, [=, sums = totals.data()](int64_t i) { sums[i] += values[i]; });
         });
-        for (int64_t i = std::ssize(totals); i-- > channels_;) totals[i - channels_] += totals[i];
+        for (int64_t i = std::ssize(totals) - channels_; i > 0; i -= channels_)
+            forEach(channels_, [to = &totals[i - channels_], from = &totals[i]](int64_t c) { to[c] += from[c]; });
         float* const out = scratch(1, channels_);
         for (int64_t c = 0; c < channels_; ++c) out[c] = static_cast<float>(totals[c]);
         y_.write(at, {image * channels_, channels_}, out);
@@ -199,7 +200,8 @@ private:
     }
 
     void sumOverDepth(Addresses at, int64_t row, int64_t depth, Range columns, float* out) const {
-        std::array<double, kBlock> totals{};
+        std::array<double, kBlock> totals;
+        std::fill_n(totals.begin(), columns.count, 0);
         for (int64_t slice = 0; slice < depth; ++slice) {
             combine(at, row, slice, columns, out);
             forEach(columns.count, [=, sums = totals.data()](int64_t i) { sums[i] += out[i]; });
@@ -212,7 +214,8 @@ private:
         double total = 0;
         for (int64_t slice = 0; slice < depth; ++slice) {
             combine(at, row, slice, {0, width_}, values);
-            total = std::accumulate(values, values + width_, total);
+            total += vectorized(
+                [=, width = width_] { return simdSum<double>(width, [=](int64_t i) { return values[i]; }); });
         }
         const auto result = static_cast<float>(total);
         y_.write(at, {row, 1}, &result);
@@ -229,7 +232,20 @@ private:
 
 }  // namespace
 
+Executable KernelFactory::fill(const Combine& op) const {
+    return [op, y = accessor(op.y), value = op.kind == Combine::Kind::Product ? 1 : 0](Addresses at) {
+        parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
+            if (y.storage() == Storage::Int32)
+                return void(std::fill_n(integersAt(at, op.y) + range.first, range.count, value));
+            float* const out = y.outputBuffer(at, range, 0);
+            std::fill_n(out, range.count, static_cast<float>(value));
+            y.write(at, range, out);
+        });
+    };
+}
+
 Executable KernelFactory::operator()(const Combine& op) const {
+    if (op.terms.empty()) return fill(op);
     std::vector<Shape> shapes;
     shapes.reserve(op.terms.size() + 1);
     for (const TensorId term : op.terms) shapes.push_back(shape(term));

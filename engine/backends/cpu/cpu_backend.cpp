@@ -30,6 +30,7 @@ bool fitsFloats(const Operation& operation, const std::vector<TensorType>& tenso
         return true;
     // Only plans for a GPU store quantized values in 16 bits, so that is left to the reference.
     if (const auto* op = std::get_if<Quantize>(&operation)) return tensors[op->y].format == kFloat32;
+    if (const auto* op = std::get_if<Combine>(&operation); op != nullptr && op->terms.empty()) return true;
     if (isOneOf<Gather, ScatterAdd, Extremum>(operation)) return !isInteger(writesOf(operation).front());
     if (const auto* op = std::get_if<Pointwise>(&operation)) return !computesOnIntegers(*op, tensors);
     if (const auto* op = std::get_if<Slice>(&operation)) return tensors[op->x].isReal() && tensors[op->y].isReal();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "engine/ops/backend.h"
@@ -22,5 +23,9 @@ struct CpuOptions {
 /// Uses oneDNN only for general convolutions, our own GEMM for matrix multiplication, and vectorised, threaded loops
 /// for the rest. Most operations on float64 or integers fall back to the reference back end, on one thread.
 std::unique_ptr<Backend> makeCpuBackend(const CpuOptions& options = {});
+
+/// From now on, the kernels that the calling thread runs take only their share of the cores, as one of so many `jobs`.
+/// Their work is split as before, so every result keeps its bits. `jobs` must outlive the thread.
+void shareCpuCores(const std::atomic<int>& jobs);
 
 }  // namespace mantissa

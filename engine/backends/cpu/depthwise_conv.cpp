@@ -1,9 +1,9 @@
 // Depthwise convolutions, vectorised over the channels. oneDNN is not used because its weight gradient is several times
 // slower for a 5 x 5 kernel, and its bfloat16 kernels need copies in float32.
 //
-// The source is the tensor that the kernel slides over: the image, or the features' gradient when computing the image's
-// gradient. The target is the other of the two, and is processed row by row. A tap is one position in the kernel.
+// The target is processed row by row. conv_geometry.h says what the source and the target are.
 
+#include "engine/backends/cpu/conv_geometry.h"
 #include "engine/backends/cpu/instruction_sets.h"
 #include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/per_channel.h"
@@ -21,18 +21,6 @@ struct RowOffsets {
 
 /// For one target column, the offset in elements of the source pixel under each tap of a kernel row, or kOutside.
 using ColumnOffsets = std::array<int64_t, kMaxKernelSize>;
-
-/// Calls visit(target index, tap, source index) along one axis, skipping taps that fall in the padding.
-template <class Visit>
-void forEachValidTap(const WindowAxis& axis, int64_t inputs, bool isImageGradient, const Visit& visit) {
-    for (int64_t output = 0; output < axis.outputSize(inputs); ++output) {
-        for (int64_t tap = 0; tap < axis.size; ++tap) {
-            const int64_t input = axis.inputAt(output, tap);
-            if (input >= 0 && input < inputs)
-                visit(isImageGradient ? input : output, tap, isImageGradient ? output : input);
-        }
-    }
-}
 
 /// The arguments for processing one row of the target.
 struct RowArgs {

@@ -34,6 +34,8 @@ public:
 
     // combine.cpp
     Executable operator()(const Combine& op) const;
+    /// A Combine of no terms, which fills its result with zeros or ones. That may be integers.
+    Executable fill(const Combine& op) const;
 
     // shape_ops.cpp
     Executable operator()(const Concat& op) const;
@@ -122,6 +124,8 @@ private:
     Executable oneDnnKernel(const Conv& op) const;
     // depthwise_conv.cpp. Empty unless the convolution is depthwise, with 16 channels or more and a kernel 3 or 5 wide.
     Executable depthwise(const Conv& op) const;
+    // indirect_conv.cpp. Empty with AVX-512, and for groups or a very large kernel.
+    Executable indirect(const Conv& op) const;
 
     FloatAccessor accessor(TensorId id, const RoundingRule& rule = {}) const { return {tensors_, id, rule}; }
     const Shape& shape(TensorId id) const { return tensors_[id].shape; }

@@ -166,10 +166,11 @@ KernelFactory::PrepackedMatMul KernelFactory::prepacked(const MatMul& op, size_t
             }};
 }
 
-// Picks the implementation of a convolution: GEMM if it is pointwise, our own kernel if depthwise, or else oneDNN.
+// Picks the implementation of a convolution: GEMM if it is pointwise, one of our own kernels, or else oneDNN.
 Executable KernelFactory::operator()(const Conv& op) const {
     if (const auto matMul = asMatMul(op); matMul) return (*this)(*matMul);
     if (Executable kernel = depthwise(op)) return kernel;
+    if (Executable kernel = indirect(op)) return kernel;
     return oneDnnKernel(op);
 }
 

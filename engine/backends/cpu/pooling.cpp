@@ -138,7 +138,8 @@ void maxPoolBackward(const PoolGeometry& geometry, const float* dy, const int32_
         return geometry.forEach2x2([=](int64_t output, const std::array<int64_t, 4>& inputs) {
             const float gradient = dy[output];
             const int32_t winner = argmax[output];
-            for (int32_t tap = 0; tap < 4; ++tap) dx[inputs[tap]] = winner == tap ? gradient : 0.0F;
+#pragma GCC unroll 4
+            for (int32_t tap = 0; tap < 4; ++tap) dx[inputs[tap]] = selectBits(winner == tap ? 1 : 0, gradient, 0);
         });
     }
     geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {

@@ -1,6 +1,38 @@
+#include <utility>
+#include "engine/backends/cpu/gemm/blocking.h"
+#include "engine/backends/cpu/gemm/transpose.h"
 #include "engine/backends/cpu/kernel_factory.h"
 
 namespace mantissa::cpu {
+namespace {
+
+/// Transposes in tiles, so that both tensors are touched a cache line at a time. y is taken as [outer, length, inner],
+/// where the middle one is the `axis` along which x is contiguous.
+Executable tiledTranspose(const FloatAccessor& x, const FloatAccessor& y, const Shape& result,
+                          const StridedView& source, size_t axis) {
+    return [=, length = result[axis], inner = elementCount(result, axis + 1, result.size())](Addresses at) {
+        constexpr int64_t kTileRows = 256, kTileColumns = 64, kSide = 8;
+        const float* const in = x.read(at, {0, x.size()}, 0) + source.start;
+        const int64_t tiles = ceilDiv(inner, kTileColumns);
+        parallelFor(
+            y.size() / length / inner * tiles, length * std::min(inner, kTileColumns), [&](int64_t, int64_t item) {
+                const int64_t first = item / tiles * length * inner + item % tiles * kTileColumns,
+                              width = std::min(kTileColumns, inner - item % tiles * kTileColumns);
+                std::array<const float*, kTileColumns> columns{};
+                for (int64_t i = 0; i < width; ++i) columns[i] = in + stridedOffset(first + i, result, source.strides);
+                std::fill(columns.begin() + width, columns.end(), columns[0]);
+                float* const tile = scratch(1, kTileRows * kTileColumns);
+                forEachBlock({0, length}, kTileRows, [&](Range rows) {
+                    transposeRows(columns.data(), ceilDiv(width, kSide) * kSide, rows.count, tile, kTileColumns);
+                    for (int64_t row = 0; row < rows.count; ++row)
+                        y.write(at, {first + (rows.first + row) * inner, width}, tile + row * kTileColumns);
+                    for (const float*& column : columns) column += rows.count;
+                });
+            });
+    };
+}
+
+}  // namespace
 
 Executable KernelFactory::operator()(const Concat& op) const {
     std::vector<FloatAccessor> parts;
@@ -38,6 +70,18 @@ Executable KernelFactory::operator()(const Slice& op) const {
 
 Executable KernelFactory::operator()(const Transpose& op) const {
     const StridedView source = transposedView(op, shape(op.x));
+    const Shape& sizes = shape(op.y);
+    for (size_t axis = 0; axis + 1 < sizes.size(); ++axis) {
+        if (source.strides[axis] != 1 || sizes[axis] == 1) continue;
+        // Axes that stay together, as the two of a convolution's window do, count as one.
+
+        Shape result = sizes;
+        for (size_t before = axis; before-- > 0 && source.strides[before] == result[axis];)
+            result[axis] *= std::exchange(result[before], 1);
+        constexpr int64_t kSmallestTile = 8;
+        if (std::min(result[axis], elementCount(result, axis + 1, result.size())) >= kSmallestTile)
+            return tiledTranspose(accessor(op.x), accessor(op.y), result, source, axis);
+    }
     return [start = source.start, strides = source.strides, result = shape(op.y), x = accessor(op.x),
             y = accessor(op.y)](Addresses at) {
         if (strides.back() == 1) {

@@ -42,13 +42,14 @@ public:
         });
         if (first_.rows == 0) refuse("none of the data can be read.");
         constexpr double kPassesForASearch = 16;
-        const double seconds = estimateSeconds(float32_.run(Mode::Evaluate, first_).plan(), backend);
+        const double seconds = estimateSeconds(float32_.planFor(Mode::Evaluate, first_), backend);
         const double batches = std::max(1.0, std::floor(request.limits.seconds / kPassesForASearch / seconds));
         rows_ =
             static_cast<int64_t>(std::min(batches * static_cast<double>(first_.rows), static_cast<double>(data.rows)));
         // A trial predicts twice, and its probe three times more.
         affordableTrials_ =
             request.limits.seconds / seconds / (2 * static_cast<double>(rows_) / static_cast<double>(first_.rows) + 3);
+        firstAnswers_ = Answers::of(float32_, Mode::Evaluate, first_, kAllValues);
         chooseAnswerKinds();
     }
 
@@ -67,12 +68,15 @@ public:
         double worstError = 0;
         data_.forEachBatch([&](const Batch& batch) {
             const Answers own = Answers::of(runner, Mode::Evaluate, batch, kAllValues);
-            const Answers baseline = Answers::of(float32_, Mode::Evaluate, batch, kAllValues);
+            const bool isFirst = evidence.steps == 0;
+            const Answers later = isFirst ? Answers{} : Answers::of(float32_, Mode::Evaluate, batch, kAllValues);
+            const Answers& baseline = isFirst ? firstAnswers_ : later;
             meter.add(own, baseline);
-            ErrorMeter error;
-            for (size_t i = 0; i < kinds_.size(); ++i) error.add(own.predictions[i], baseline.predictions[i]);
-            if (!(error.error() <= worstError) && batch.rows == first_.rows)
-                std::tie(worst, worstError) = std::pair(batch, error.error());
+            if (batch.rows == first_.rows && first_.rows < rows_) {
+                ErrorMeter error;
+                for (size_t i = 0; i < kinds_.size(); ++i) error.add(own.predictions[i], baseline.predictions[i]);
+                if (!(error.error() <= worstError)) std::tie(worst, worstError) = std::pair(batch, error.error());
+            }
             evidence.steps = std::min(evidence.steps + batch.rows, data_.rows);  // A batch may have been filled up.
             if (!meter.hasNonFinite()) return evidence.steps < rows_ && !mustStop();
             if (std::optional<Cause> cause = findCauseInValidation(runner, batch)) causes.push_back(std::move(*cause));
@@ -111,7 +115,7 @@ private:
     /// An output's loss says what its numbers stand for. Without one, only probabilities can be recognised.
     void chooseAnswerKinds() {
         const std::vector<OutputLoss>& losses = request_.training.losses;
-        const Answers answers = Answers::of(float32_, Mode::Evaluate, first_);
+        const Answers& answers = firstAnswers_;
         for (size_t i = 0; i < answers.predictions.size(); ++i) {
             const auto loss = std::ranges::find(losses, request_.graph.outputs[i].name, &OutputLoss::output);
             AnswerKind& kind = kinds_.emplace_back(areProbabilities(answers.predictions[i]) ? AnswerKind::Probabilities
@@ -130,6 +134,7 @@ private:
     Task task_;
     Runner float32_;
     Batch first_;
+    Answers firstAnswers_;  // In float32.
     std::vector<AnswerKind> kinds_;
     int64_t rows_ = 0;
     double affordableTrials_ = 0;

@@ -126,6 +126,22 @@ void RemedySearch::grade(Candidate& candidate, const Trial& first, const Variant
     }
 }
 
+std::optional<Candidate> RemedySearch::checkRanges(const Variant& variant) {
+    if (!rangeCheck_) return std::nullopt;
+    if (isCancelled() || elapsedFraction() >= 1) throw Stopped();
+    const std::vector<LayerRange> tight = rangeCheck_->findTightLayers(variant.policies, kRemedyHeadroom);
+    if (tight.empty()) return std::nullopt;
+    const LayerRange& first = tight.front();
+    Candidate candidate{.isOutOfRange = true};
+    candidate.description =
+        fmt::format("at step 1, a value in {} reached {}; {} ends at {}", first.layer, describeMagnitude(first.largest),
+                    first.format.name(), describeMagnitude(first.format.largest()));
+    if (first.headroom() >= 0)
+        candidate.description += fmt::format(", which leaves only {:.1f} bits of headroom", first.headroom());
+    for (const LayerRange& range : tight) candidate.blamed.push_back(range.layer);
+    return candidate;
+}
+
 Candidate RemedySearch::tryOut(const Variant& variant, const Remedies& remedies) {
     constexpr int64_t kSeedsAtFirst = 4;
     const std::vector<Diagnostic> mismatches = lower(request_.graph, variant.policies).dtypeMismatches;
@@ -135,6 +151,7 @@ Candidate RemedySearch::tryOut(const Variant& variant, const Remedies& remedies)
     if (remedies.float32Loss) widenLosses(training);
     const Cancelled mustStop = [this] { return isCancelled() || elapsedFraction() >= 1; };
     const bool isRemedy = remedies != Remedies{};
+    if (std::optional<Candidate> failed = isRemedy ? checkRanges(variant) : std::nullopt) return std::move(*failed);
 
     Candidate candidate;
     Trial first;
@@ -217,7 +234,12 @@ void RemedySearch::widen(size_t mostLayers) {
         if (suspects.empty()) return;
         const bool isCertain = last.verdict.reason == Verdict::Reason::NotFinite && !last.blamed.empty() &&
                                last.blamed.front() == suspects.front();
-        suspects.resize(std::min(isCertain ? 1 : std::exchange(count, 2 * count), suspects.size()));
+        // Under autocast, the layers after a wide one may follow it, so of those that are out of range few are taken.
+        constexpr size_t kLayersPerExtra = 8;
+        const size_t taken = last.isOutOfRange ? 1 + remedies.layers.size() / kLayersPerExtra
+                             : isCertain       ? 1
+                                               : std::exchange(count, 2 * count);
+        suspects.resize(std::min(taken, suspects.size()));
         remedies.layers.insert(remedies.layers.end(), suspects.begin(), suspects.end());
         if (distinct(remedies.layers).size() > mostLayers) return;
     }
@@ -252,8 +274,13 @@ void RemedySearch::narrow() {
 bool RemedySearch::run() {
     if (evaluate({}).verdict.reason == Verdict::Reason::Float32Fails) return true;
     if (!model_.quantizedLayers.empty()) return climb();
+    const auto overflowsAtOnce = [](const EventRecord& event) {
+        return event.step == 1 && event.finding && event.finding->kind == FindingKind::ForwardOverflow;
+    };
+    if (std::ranges::any_of(evaluate({}).verdict.findings, overflowsAtOnce)) rangeCheck_ = trials_.rangeCheck();
     widen();
     if (best_) narrow();
+    rangeCheck_.reset();
     return true;
 }
 

@@ -26,6 +26,8 @@ struct Candidate {
     /// The layers that its failure is put down to, and those that hazards and probes suspect, the most first.
     std::vector<std::string> blamed{}, ranking{};
     double lowestLossScale = 1;
+    /// Whether it failed its RangeCheck, and so was not trained.
+    bool isOutOfRange = false;
 };
 
 /// Adds remedies until a candidate no longer fails, and then takes away those that are not needed. For a recipe it
@@ -67,6 +69,8 @@ private:
     double elapsedFraction() const { return (nowInMilliseconds() - start_) / 1e3 / request_.limits.seconds; }
     const Candidate& evaluate(const Remedies& remedies);
     Candidate tryOut(const Variant& variant, const Remedies& remedies);
+    /// Returns a failed candidate if the variant's first forward pass leaves too little headroom for a remedy.
+    std::optional<Candidate> checkRanges(const Variant& variant);
     void grade(Candidate& candidate, const Trial& first, const Variant& variant, bool isRemedy) const;
     std::vector<Hazard> hazardsOf(const Variant& variant) const;
     /// Adds the cheapest remedy that is not for single layers, if any is left that applies.
@@ -96,6 +100,8 @@ private:
     std::vector<std::string> narrowLayers_;     // Those that could be widened, in topological order.
     std::map<Remedies, Candidate> candidates_;  // Their layers are sorted.
     std::optional<Remedies> best_;
+    std::unique_ptr<RangeCheck>
+        rangeCheck_;  // Null unless the policy as it was given overflows in its first forward pass.
     std::optional<RecipeLadder> ladder_;
     /// These four come from findRemediesBeyondRecipes().
     std::optional<AnswerDivergence> baseAnswers_;

@@ -125,6 +125,10 @@ public:
         return makeScreeningTrials(singleReplicaTask(), trainedWeights_, source_, backend_);
     }
 
+    std::unique_ptr<RangeCheck> rangeCheck() override {
+        return std::make_unique<RangeCheck>(singleReplicaTask(), request_.weights, source_.training(1), backend_);
+    }
+
 private:
     Task singleReplicaTask() const {
         Task task = withoutDeclaredDtypes(makeTask(request_.graph, request_.training));
@@ -141,7 +145,7 @@ private:
         const double validations =
             static_cast<double>(source_.validationBatches()) / static_cast<double>(source_.stepsPerEpoch());
         return kTrainers * (1 + kValidationCost * validations) *
-               estimateSeconds(runner.run(Mode::Train, source_.training(1)).plan(), backend_);
+               estimateSeconds(runner.planFor(Mode::Train, source_.training(1)), backend_);
     }
 
     const AdviceRequest& request_;

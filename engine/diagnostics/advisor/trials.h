@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/diagnostics/advisor/advisor.h"
+#include "engine/diagnostics/advisor/range_check.h"
 #include "engine/diagnostics/probes/probe_record.h"
 #include "engine/plan/task.h"
 
@@ -48,6 +49,8 @@ public:
     /// Returns trials that only compare held-out answers with float32's, on the same weights as probeRecipes(). A
     /// candidate that fails those would fail in training too. It is null where trials are that cheap already.
     virtual std::unique_ptr<Trials> screening() { return nullptr; }
+    /// Null unless the trials train.
+    virtual std::unique_ptr<RangeCheck> rangeCheck() { return nullptr; }
 
 protected:
     bool findsCauses() const { return findsCauses_; }

@@ -17,7 +17,12 @@ void toDistribution(AnswerKind kind, std::vector<double>& values) {
     const double largest = std::ranges::max(values);
     constexpr double kSmallestProbability = 1e-7;  // As a cross-entropy clips it.
     const bool areLogits = kind == AnswerKind::Logits || kind == AnswerKind::BinaryLogits;
-    for (double& value : values) value = std::max(areLogits ? std::exp(value - largest) : value, kSmallestProbability);
+    const double lowestLogit = largest + std::log(kSmallestProbability);
+    for (double& value : values)
+        value = std::max(!areLogits            ? value
+                         : value > lowestLogit ? std::exp(value - largest)
+                                               : 0,
+                         kSmallestProbability);
     const double total = std::accumulate(values.begin(), values.end(), 0.0);
     for (double& value : values) value /= total;
 }
@@ -124,10 +129,15 @@ void AnswerMeter::Sums::addDistributions(const std::vector<double>& own, const s
                theirs = std::ranges::max_element(baseline) - baseline.begin();
     agreed += ours == theirs ? 1 : 0;
     clearChanges += baseline[theirs] > kNearTie * baseline[ours] ? 1 : 0;
+    // Most of a vocabulary is clipped on both sides, so the same ratio comes many times in a row.
+    double ratio = 1, logRatio = 0, divergence = 0, distance = 0;
     for (size_t i = 0; i < own.size(); ++i) {
-        kl += baseline[i] * std::log(baseline[i] / own[i]);
-        moved += std::abs(baseline[i] - own[i]) / 2;
+        if (const double next = baseline[i] / own[i]; next != ratio) logRatio = std::log(ratio = next);
+        divergence += baseline[i] * logRatio;
+        distance += std::abs(baseline[i] - own[i]);
     }
+    kl += divergence;
+    moved += distance / 2;
 }
 
 AnswerDivergence AnswerMeter::result() const {

@@ -2,42 +2,20 @@
 
 #include <limits>
 
+#include "engine/backends/cpu/gemm/blocking.h"
 #include "engine/backends/cpu/scratch.h"
 
 namespace mantissa::cpu {
 namespace {
 
 /// The size in words of a packed block of B (kc x nc), which stays in the L2 cache.
-constexpr int64_t kPackedBWords = 1 << 16;
+constexpr int64_t kPackedBWords = 48 * 1024;
 constexpr int64_t kMaxNc = 1280;
-/// The rows of C that stay in L2 from one block of K to the next, and the rows of a transposed A that are packed
+/// The rows that share one packing of B if K has several blocks, and the rows of a transposed A that are packed
 /// together.
-constexpr int64_t kMc = 384, kMcTransposed = 192;
+constexpr int64_t kMc = 1024, kMcTransposed = 192;
 /// The size of the block of C that one call of the epilogue gets.
 constexpr int64_t kEpilogueElements = 3072, kMaxEpilogueRows = 96;
-
-int64_t ceilDiv(int64_t length, int64_t blockSize) {
-    return (length + blockSize - 1) / blockSize;
-}
-
-/// The smallest multiple of `unit` that covers `length` in as few blocks as `maxSize` would, so that the blocks are
-/// about equal.
-int64_t balancedBlockSize(int64_t length, int64_t maxSize, int64_t unit) {
-    return ceilDiv(ceilDiv(length, ceilDiv(length, std::max(unit, maxSize / unit * unit))), unit) * unit;
-}
-
-template <class Visit>
-void forEachBlock(Range whole, int64_t blockSize, const Visit& visit) {
-    for (int64_t done = 0; done < whole.count; done += blockSize)
-        visit(Range{whole.first + done, std::min(blockSize, whole.count - done)});
-}
-
-/// Splits a length into `parts` ranges, and returns range number `part`. Each part but the last is a multiple of
-/// `unit`.
-Range partOf(int64_t length, int64_t unit, int64_t part, int64_t parts) {
-    const auto startOf = [&](int64_t index) { return std::min(length, ceilDiv(length, unit) * index / parts * unit); };
-    return {startOf(part), startOf(part + 1) - startOf(part)};
-}
 
 }  // namespace
 
@@ -117,12 +95,10 @@ private:
         const int64_t mr = microKernel_.mr();
         const int64_t epilogueRows =
             mr * std::clamp<int64_t>(kEpilogueElements / mr / columns.count, 1, kMaxEpilogueRows / mr);
-        const MatrixView<float> blockC =
-            args_.result != nullptr
-                ? MatrixView<float>{args_.result, b_.lines}.from(rows.first, columns.first)
-                : MatrixView<float>{
-                      scratch(kAccumulatorSlot, (isSingleKBlock ? epilogueRows : rows.count) * columns.count),
-                      columns.count};
+        // Partial sums stay in scratch. In C they would share cache lines, or prefetched ones, with another thread's.
+        const MatrixView<float> partial{
+            scratch(kAccumulatorSlot, (isSingleKBlock ? epilogueRows : rows.count) * columns.count), columns.count};
+        const MatrixView<float> result = MatrixView<float>{args_.result, b_.lines}.from(0, columns.first);
         const MatrixView<const float> bias = MatrixView<const float>{args_.bias, 0}.from(0, columns.first);
         const PanelsB panelsB = packedB(part);
         Prefetcher forNextKBlock = prefetcherForNextKBlock(part, isLast);
@@ -130,12 +106,13 @@ private:
             rows, a_.depthMajor ? balancedBlockSize(rows.count, kMcTransposed, mr) : epilogueRows, [&](Range group) {
                 const PanelsA panelsA = a_.packA(microKernel_, group, steps);
                 forEachBlock(group, epilogueRows, [&](Range tileRows) {
+                    const MatrixView<float> sums = partial.from(isSingleKBlock ? 0 : tileRows.first - rows.first);
                     const MatrixView<float> acc =
-                        blockC.from(isSingleKBlock && args_.result == nullptr ? 0 : tileRows.first - rows.first);
-                    Prefetcher forNextRows = prefetcherFor(
-                        {{tileRows.first + tileRows.count, tileRows.count}, steps, columns}, isSingleKBlock);
+                        isLast && args_.result != nullptr ? result.from(tileRows.first) : sums;
+                    Prefetcher forNextRows =
+                        prefetcherFor({{tileRows.first + tileRows.count, tileRows.count}, steps, columns}, isLast);
                     microKernel_.multiply({panelsA.fromRow(tileRows.first - group.first), panelsB, tileRows.count,
-                                           steps.count, columns.count, acc, isFirst ? bias : acc.readOnly()},
+                                           steps.count, columns.count, acc, isFirst ? bias : sums.readOnly()},
                                           forNextKBlock.isDone() ? &forNextRows : &forNextKBlock);
                     if (isLast && args_.epilogue) args_.epilogue(tileRows, columns, acc);
                 });
@@ -158,8 +135,9 @@ Gemm::Gemm(const GemmOperand& a, const GemmOperand& b, int64_t threads)
 // Picks the split of M, N and K with the lowest estimated cost. K is split only if A is transposed, as in a weight
 // gradient. In any other GEMM a row of C gets the same bits whatever other rows are in the batch.
 void Gemm::partitionAmong(int64_t threads) {
-    // The cost, in multiply-adds, of loading a word of A, of packing a word, and of reducing one partial sum.
-    constexpr int64_t kLoadCost = 3, kPackCost = 6, kReduceCost = 12;
+    // The cost, in multiply-adds, of loading a word of A, of packing a word, of reducing one partial sum, and of a row
+    // of C that two threads write.
+    constexpr int64_t kLoadCost = 3, kPackCost = 6, kReduceCost = 12, kSharedRowCost = 3000;
     const int64_t rows = a_.lines, steps = a_.steps(*microKernel_), columns = b_.lines, width = microKernel_->lanes();
     int64_t bestCost = std::numeric_limits<int64_t>::max(), rowParts = 1, columnParts = 1;
     for (int64_t mSplit = std::min(threads, rows); mSplit >= 1; --mSplit) {
@@ -168,7 +146,7 @@ void Gemm::partitionAmong(int64_t threads) {
             const int64_t m = ceilDiv(rows, mSplit), k = ceilDiv(steps, depthSplit),
                           n = ceilDiv(ceilDiv(columns, width), nSplit) * width;
             const int64_t cost = k * (m * n + m * (a_.depthMajor ? kPackCost : kLoadCost) + n * kPackCost) +
-                                 (depthSplit > 1 ? kReduceCost * m * n : 0);
+                                 (nSplit > 1 ? kSharedRowCost * m : 0) + (depthSplit > 1 ? kReduceCost * m * n : 0);
             if (cost < bestCost)
                 std::tie(bestCost, rowParts, columnParts, splitK_) = std::tuple(cost, mSplit, nSplit, depthSplit);
         }
@@ -181,7 +159,7 @@ void Gemm::partitionAmong(int64_t threads) {
     if (splitK_ > 1 && m * n <= kPackedBWords) {
         splitK_ *= extraSplit(k, 2 * kcFor(k));
     } else if (columnParts == 1 && splitK_ == 1 && k * n <= kPackedBWords) {
-        rowParts *= extraSplit(m, kMc / 2);
+        rowParts *= extraSplit(m, kMcTransposed);
     } else if (rowParts * splitK_ == 1) {
         columnParts *= extraSplit(n, a_.depthMajor ? 256 : 128);
     }

@@ -1,0 +1,35 @@
+#pragma once
+
+// A GEMM whose rows and steps are lists of offsets, so that a convolution needs no im2col copy and skips its padding.
+
+#include <span>
+
+#include "engine/backends/cpu/gemm/micro_kernels.h"
+
+namespace mantissa::cpu {
+
+/// The offsets, in floats, at which one row of A and its row of C begin.
+struct IndirectRow {
+    int64_t a, c;
+};
+
+/// For one step along K, the offset of its element from the start of a row of A, and of its row in a panel of B.
+struct IndirectStep {
+    int32_t a, b;
+};
+
+/// c[row.c + j] += the sum over the steps of a[row.a + step.a] · b[step.b, j], for each row and each of `columns`
+/// columns. B is in the micro-panels of MicroKernel::forFloat32().
+struct IndirectBlock {
+    const float* a;
+    PanelsB b;
+    float* c;
+    std::span<const IndirectRow> rows;
+    std::span<const IndirectStep> steps;
+    int64_t columns;
+};
+
+/// Runs on the calling thread.
+void multiplyIndirect(const IndirectBlock& block);
+
+}  // namespace mantissa::cpu
