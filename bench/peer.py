@@ -2,7 +2,7 @@
 """Time one training step of a workload in a peer framework, or write the workload out for Mantissa.
 
 peer.py time torch|torch-compile|keras-jax|keras-tensorflow WORKLOAD POLICY
-peer.py write WORKLOAD FOLDER      writes WORKLOAD.keras and WORKLOAD.npz (one batch), and counts a step's work
+peer.py write WORKLOAD FOLDER      writes the model and one batch, and counts a step's work
 """
 
 import argparse
@@ -15,6 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from running import PRETRAINED_BATCH_SIZES
+
 Step = Callable[[], float]
 
 MEASURE_SECONDS = 3.0
@@ -22,24 +24,40 @@ MEASURE_SECONDS = 3.0
 HOPELESS_SECONDS = 8.0
 
 
-def torch_step(workload: str, policy: str, compiled: bool) -> Step:
+def torch_job(workload: str, compiled: bool) -> tuple[Callable[[], Any], Any]:
+    """Returns a function that computes the loss, and the optimizer."""
     import torch
+
+    if workload in PRETRAINED_BATCH_SIZES:
+        from pretrained_workloads import PRETRAINED
+
+        job = PRETRAINED[workload](PRETRAINED_BATCH_SIZES[workload]).in_channels_last()
+        whole = torch.compile(job.model) if compiled else job.model
+        return lambda: whole(**job.batch).loss, job.optimizer()
+
     from torch_workloads import WORKLOADS
 
     model, make_optimizer, inputs, labels = WORKLOADS[workload]()
-    optimizer = make_optimizer(model.parameters())
     forward = torch.compile(model) if compiled else model
+    optimizer = make_optimizer(model.parameters())
+    return lambda: torch.nn.functional.cross_entropy(forward(*inputs).flatten(0, -2), labels.flatten()), optimizer
+
+
+def torch_step(workload: str, policy: str, compiled: bool) -> Step:
+    import torch
+
+    compute_loss, optimizer = torch_job(workload, compiled)
     low = torch.float16 if policy == "mixed_float16" else torch.bfloat16
     scaler = torch.amp.GradScaler("cpu", enabled=policy == "mixed_float16")
 
     def step() -> float:
         optimizer.zero_grad()
         with torch.autocast("cpu", low, enabled=policy != "float32"):
-            loss = torch.nn.functional.cross_entropy(forward(*inputs).flatten(0, -2), labels.flatten())
+            loss = compute_loss()
         scaler.scale(loss).backward()
         scaler.step(optimizer)
         scaler.update()
-        return loss.item()
+        return float(loss.item())
 
     return step
 
@@ -84,17 +102,24 @@ def time_peer(peer: str, workload: str, policy: str) -> dict[str, object]:
     }
 
 
-def write_workload(workload: str, folder: Path) -> None:
+def write_pretrained(workload: str, folder: Path) -> float:
+    from pretrained_workloads import PRETRAINED
+
+    job = PRETRAINED[workload](PRETRAINED_BATCH_SIZES[workload])
+    job.export(folder / f"{workload}.mantissa")
+    return job.operations_in_a_step()
+
+
+def write_keras(workload: str, folder: Path) -> float:
     os.environ.setdefault("KERAS_BACKEND", "jax")
     import numpy as np
     from keras_workloads import WORKLOADS, operations_in_a_step
 
     model, (inputs, labels) = WORKLOADS[workload]()
-    folder.mkdir(parents=True, exist_ok=True)
     model.save(folder / f"{workload}.keras")
     arrays: dict[str, Any] = {**inputs, "logits": labels}
     np.savez(folder / f"{workload}.npz", **arrays)
-    print(json.dumps({"gigaflop": len(labels) * operations_in_a_step(model) / 1e9}))
+    return len(labels) * operations_in_a_step(model)
 
 
 def main() -> None:
@@ -111,7 +136,9 @@ def main() -> None:
     if args.verb == "time":
         print(json.dumps(time_peer(args.peer, args.workload, args.policy)))
     else:
-        write_workload(args.workload, args.folder)
+        args.folder.mkdir(parents=True, exist_ok=True)
+        write = write_pretrained if args.workload in PRETRAINED_BATCH_SIZES else write_keras
+        print(json.dumps({"gigaflop": write(args.workload, args.folder) / 1e9}))
 
 
 if __name__ == "__main__":

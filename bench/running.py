@@ -12,8 +12,11 @@ from typing import Any
 
 HERE = Path(__file__).parent
 PROGRAMS = HERE.parent / "build/bin"
-BATCH_SIZES = {"mlp": 256, "cnn": 128, "seq2seq": 64, "transformer": 32, "efficientnet_b0": 8}
+KERAS_BATCH_SIZES = {"mlp": 256, "cnn": 128, "seq2seq": 64, "transformer": 32, "efficientnet_b0": 8}
+PRETRAINED_BATCH_SIZES = {"resnet18": 16, "minilm": 16, "distilgpt2": 4, "smollm2": 4}
+BATCH_SIZES = KERAS_BATCH_SIZES | PRETRAINED_BATCH_SIZES
 STEPS = {"mlp": 120, "cnn": 80, "seq2seq": 40, "transformer": 40, "efficientnet_b0": 12}
+STEPS |= {"resnet18": 5, "minilm": 5, "distilgpt2": 4, "smollm2": 3}
 
 
 @dataclass
@@ -78,6 +81,12 @@ def last_line(*command: object, tolerated_status: int = 0) -> str:
     return done.stdout.strip().rpartition("\n")[2]
 
 
+def torch_python() -> Path:
+    """The Python that has PyTorch, which scripts/bench may have installed apart from the other peers."""
+    own = Path(sys.prefix) / "torch/bin/python"
+    return own if own.exists() else Path(sys.executable)
+
+
 class Bench:
     """Mantissa, and a folder for its workloads and stores."""
 
@@ -94,18 +103,32 @@ class Bench:
             store = ["--store", f"{place}/runs.sqlite", "--backend", "cpu"]
             return run(self.program, "train", model, *store, "--json", *options, environment=environment)
 
+    def with_package(self, *arguments: object) -> Ran:
+        """Runs the Python that has PyTorch, with our package and this program."""
+        environment = {"MANTISSA": str(self.program), "PYTHONPATH": str(HERE.parent / "python")}
+        return run(torch_python(), "-B", *arguments, environment=environment)
+
     def written(self, workload: str) -> Path:
+        is_pretrained = workload in PRETRAINED_BATCH_SIZES
         if workload not in self.gigaflops:
-            self.gigaflops[workload] = run(sys.executable, HERE / "peer.py", "write", workload, self.folder)["gigaflop"]
-        return self.folder / f"{workload}.keras"
+            command = HERE / "peer.py", "write", workload, self.folder
+            ran = self.with_package(*command) if is_pretrained else run(sys.executable, "-B", *command)
+            self.gigaflops[workload] = ran["gigaflop"]
+        return self.folder / f"{workload}.{'mantissa' if is_pretrained else 'keras'}"
+
+    def train_workload(
+        self, workload: str, policy: str, *options: object, environment: dict[str, str] | None = None
+    ) -> Ran:
+        model = self.written(workload)
+        data = ["--data", model.with_suffix(".npz")] if workload in KERAS_BATCH_SIZES else []
+        common = "--batch-size", BATCH_SIZES[workload], "--policy", policy, "--no-backup"
+        return self.train(model, *data, *common, *options, environment=environment)
 
     def time(self, workload: str, policy: str, twin: bool = False, environment: dict[str, str] | None = None) -> Ran:
-        model = self.written(workload)
-        options = ["--data", model.with_suffix(".npz"), "--batch-size", BATCH_SIZES[workload], "--policy", policy]
-        options += ["--steps", STEPS[workload], "--no-probes", *([] if twin else ["--no-twin"])]
+        options = ["--steps", STEPS[workload], "--no-probes", *([] if twin else ["--no-twin"])]
         # A dynamic scale begins with skipped steps, each of which stops to look for its cause.
         options += ["--loss-scale", 1] if policy.startswith("mixed_float") else []
-        return self.train(model, *options, environment=environment)
+        return self.train_workload(workload, policy, *options, environment=environment)
 
 
 class Scores:

@@ -146,4 +146,19 @@ void fuseActivations(Program& program, std::span<const TensorId> results) {
     program.instructions = std::move(fused);
 }
 
+void hoistGradientChecks(Program& program) {
+    std::vector<size_t> writtenAt(program.tensors().size(), SIZE_MAX);
+    std::multimap<size_t, Instruction> ordered;
+    for (size_t index = 0; Instruction & instruction : std::exchange(program.instructions, {})) {
+        size_t position = index++;
+        if (instruction.origin.pass == Pass::Backward) {
+            for (const TensorId id : writesOf(instruction.operation)) writtenAt[program.owner(id)] = position;
+            if (const auto* const amax = std::get_if<Amax>(&instruction.operation))
+                position = std::min(position, writtenAt[program.owner(amax->x)]);
+        }
+        ordered.emplace(position, std::move(instruction));
+    }
+    for (auto& entry : ordered) program.instructions.push_back(std::move(entry.second));
+}
+
 }  // namespace mantissa

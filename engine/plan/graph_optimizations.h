@@ -29,4 +29,7 @@ void fuseBiases(Program& program, std::span<const TensorId> results);
 /// Fuses an activation into the operation that produces its input, if nothing else reads that input.
 void fuseActivations(Program& program, std::span<const TensorId> results);
 
+/// Moves the Amax of each gradient to just after the operation that writes it, while it is still in the cache.
+void hoistGradientChecks(Program& program);
+
 }  // namespace mantissa

@@ -14,7 +14,6 @@ namespace {
 class Allocator {
 public:
     size_t allocate(size_t bytes) {
-        bytes = (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
         size_t start = end_;
         if (const auto fit = gapsBySize_.lower_bound({bytes, 0}); fit != gapsBySize_.end()) {
             start = fit->second;
@@ -29,7 +28,7 @@ public:
 
     void release(size_t start) {
         const auto held = allocated_.extract(start);
-        if (held.empty()) return;  // An operation may name one tensor twice.
+
         size_t end = start + held.mapped();
         if (gaps_.contains(end)) end += removeGap(end);
         if (auto before = gaps_.lower_bound(start); before != gaps_.begin()) {
@@ -78,10 +77,64 @@ std::pair<TensorId, TensorId> inPlacePair(const Operation& operation, const std:
     return {kNoTensor, kNoTensor};
 }
 
+/// A piece of the arena, and the first and last instruction that use it. Tensors that run in place share one.
+struct Block {
+    size_t bytes, first, last;
+    size_t offset = 0;
+};
+
+/// Allocates the blocks in their order, which is that of their first use. It tends to reuse memory that is still in the
+/// cache. Returns the bytes that they take.
+size_t placeInOrder(const std::vector<Block*>& blocks) {
+    Allocator allocator;
+    std::multimap<size_t, size_t> live;  // Offsets, by last use.
+    for (Block* block : blocks) {
+        while (!live.empty() && live.begin()->first < block->first)
+            allocator.release(live.extract(live.begin()).mapped());
+        live.emplace(block->last, block->offset = allocator.allocate(block->bytes));
+    }
+    return allocator.peak();
+}
+
+/// Gives each block, the largest first, the lowest offset from `start` on that is free for its lifetime. This leaves
+/// fewer gaps, but its time is quadratic. Returns where they end.
+size_t placeBySize(std::vector<Block*> blocks, size_t start) {
+    std::ranges::stable_sort(blocks, std::greater{}, &Block::bytes);
+    std::vector<const Block*> placed;  // By offset.
+    size_t end = start;
+    for (Block* block : blocks) {
+        block->offset = start;
+        for (const Block* other : placed) {
+            if (other->offset >= block->offset + block->bytes) break;
+            if (other->first <= block->last && block->first <= other->last)
+                block->offset = std::max(block->offset, other->offset + other->bytes);
+        }
+        placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &Block::offset), block);
+        end = std::max(end, block->offset + block->bytes);
+    }
+    return end;
+}
+
+/// Places the blocks in order, unless placing the large ones by size saves much memory. The first `kept` stay in order.
+size_t place(std::vector<Block>& blocks, size_t kept) {
+    constexpr size_t kSmallArena = size_t{64} << 20U, kLargePerArena = 1000, kMostLarge = 4000;
+    constexpr double kWorthwhile = 0.9;
+    std::vector<Block*> all, small, large;
+    all.reserve(blocks.size());
+    for (Block& block : blocks) all.push_back(&block);
+    const size_t inOrder = placeInOrder(all);
+    for (size_t i = 0; i < all.size(); ++i)
+        (i >= kept && all[i]->bytes > inOrder / kLargePerArena ? large : small).push_back(all[i]);
+    if (inOrder <= kSmallArena || large.size() > kMostLarge) return inOrder;
+    const size_t bySize = placeBySize(large, placeInOrder(small));
+    return static_cast<double>(bySize) < kWorthwhile * static_cast<double>(inOrder) ? bySize : placeInOrder(all);
+}
+
 }  // namespace
 
 MemoryLayout planMemory(const Program& program, const std::vector<TensorType>& stored, std::span<const TensorId> kept,
                         std::span<const TensorId> external) {
+    constexpr size_t kUnplaced = SIZE_MAX, kExternal = SIZE_MAX - 1;
     const size_t end = program.instructions.size();
     std::vector<std::vector<TensorId>> touched(end);
     std::vector<size_t> lastUse(stored.size());
@@ -91,37 +144,35 @@ MemoryLayout planMemory(const Program& program, const std::vector<TensorType>& s
         for (TensorId& id : touched[i]) lastUse[id = program.owner(id)] = i;
     }
 
-    MemoryLayout layout{std::vector(stored.size(), kNotInArena)};
-    Allocator allocator;
-    std::vector<bool> placed(stored.size());
-    for (const TensorId id : external) {
-        placed[id] = true;
-        lastUse[id] = end;
-    }
-    const auto place = [&](TensorId id) {
-        if (!placed[id]) layout.offsets[id] = allocator.allocate(stored[id].bytes());
-        placed[id] = true;
+    std::vector<Block> blocks;
+    std::vector<size_t> blockOf(stored.size(), kUnplaced);  // By owner.
+    const auto add = [&](TensorId id, size_t first) {
+        if (blockOf[id] != kUnplaced) return;
+        blockOf[id] = blocks.size();
+        const size_t lines = std::max<size_t>(1, (stored[id].bytes() + kBufferAlignment - 1) / kBufferAlignment);
+        blocks.push_back({lines * kBufferAlignment, first, lastUse[id]});
     };
+    for (const TensorId id : external) blockOf[id] = kExternal;
     for (const TensorId id : kept) {
-        place(program.owner(id));
         lastUse[program.owner(id)] = end;
+        add(program.owner(id), 0);
     }
+    const size_t keptBlocks = blocks.size();
     for (size_t i = 0; i < end; ++i) {
         if (const auto [read, written] = inPlacePair(program.instructions[i].operation, stored); written != kNoTensor) {
             const TensorId from = program.owner(read), to = program.owner(written);
-            if (lastUse[from] == i && placed[from] && !placed[to] && stored[from].bytes() == stored[to].bytes() &&
-                std::erase(touched[i], from) > 0) {
-                layout.offsets[to] = layout.offsets[from];
-                placed[to] = true;
-            }
+            if (lastUse[from] == i && blockOf[from] < kExternal && blockOf[to] == kUnplaced &&
+                stored[from].bytes() == stored[to].bytes())
+                blocks[blockOf[to] = blockOf[from]].last = lastUse[to];
         }
-        std::ranges::for_each(touched[i], place);
-        for (const TensorId id : touched[i]) {
-            if (lastUse[id] == i) allocator.release(layout.offsets[id]);
-        }
+        for (const TensorId id : touched[i]) add(id, i);
     }
-    for (TensorId id = 0; id < stored.size(); ++id) layout.offsets[id] = layout.offsets[program.owner(id)];
-    layout.bytes = allocator.peak();
+
+    MemoryLayout layout{std::vector(stored.size(), kNotInArena), place(blocks, keptBlocks)};
+    for (TensorId id = 0; id < stored.size(); ++id) {
+        if (const size_t block = blockOf[program.owner(id)]; block < kExternal)
+            layout.offsets[id] = blocks[block].offset;
+    }
     return layout;
 }
 

@@ -157,10 +157,11 @@ private:
         if (backend.isGpu && backend.isNative(kBfloat16) && !samples()) storeScaledOperandsInBfloat16(program_, kept);
         fuseBiases(program_, kept);
         fuseActivations(program_, kept);
-        if (samples()) checkpointActivations(program_, kept, parameterCount());
+        if (samples() || samplesOperands()) checkpointActivations(program_, kept, parameterCount());
         recomputeCheapActivations(program_, kept);
         fusePointwise(program_, kept);
         if (backend.isGpu && differentiates()) hoistCasts(program_, given);
+        if (!backend.isGpu && !samples()) hoistGradientChecks(program_);
     }
 
     /// Lists the operations that may fail in a framework, although they do not here.

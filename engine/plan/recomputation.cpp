@@ -12,8 +12,6 @@ namespace mantissa {
 namespace {
 
 constexpr size_t kNoProducer = SIZE_MAX;
-/// With fewer elements to gain than this, recomputing is not worth its time.
-constexpr int64_t kMinElementsSaved = 1 << 24;
 
 /// What the forward pass makes, and what of that is read later. Each vector is indexed by owner.
 struct ForwardTensors {
@@ -143,7 +141,7 @@ void recomputeBatchNorms(Program& program) {
 }
 
 void recomputeCheapActivations(Program& program, std::span<const TensorId> results) {
-    constexpr int64_t kLarge = 1 << 18;
+    constexpr int64_t kLarge = 1 << 18, kMinElementsSaved = 1 << 25;
     constexpr int kLongestChain = 8;
     const ForwardTensors forward(program, results);
     const std::set<TensorId> readElsewhere = readBesidesWeightGradients(program);
@@ -174,7 +172,7 @@ void recomputeCheapActivations(Program& program, std::span<const TensorId> resul
 }
 
 void checkpointActivations(Program& program, std::span<const TensorId> results, int64_t parameters) {
-    constexpr int64_t kSegments = 6, kActivationsPerParameter = 4;
+    constexpr int64_t kSegments = 6, kMinElementsSaved = 1 << 23, kActivationsPerParameter = 2;
     const ForwardTensors forward(program, results);
     std::vector<int64_t> savedBefore(program.instructions.size() + 1);  // In elements, by instruction.
     for (TensorId id = 0; id < forward.producer.size(); ++id) {

@@ -84,8 +84,9 @@ public:
             const std::span rest = operations.subspan(kernels.size());
             const Operation& operation = rest.front();
             const size_t first = kernels.size();
-            if (Executable fused = factory.fusedBatchNormActivationGrad(rest);
-                fused && std::ranges::all_of(rest.first(3), fits)) {
+            Executable fused = factory.fusedBatchNormActivationGrad(rest);
+            if (!fused) fused = factory.fusedMeasuredCast(rest);
+            if (fused && std::ranges::all_of(rest.first(3), fits)) {
                 kernels.insert(kernels.end(), {std::move(fused), nullptr, nullptr});
             } else if (fits(operation)) {
                 kernels.push_back(std::visit(factory, operation));

@@ -246,6 +246,9 @@ Executable KernelFactory::indirect(const Conv& op) const {
         tensors_[op.image].size() > INT32_MAX / 4)
         return {};
     if (op.pass == Conv::Pass::KernelGradient) return WeightGradientKernel(op, tensors_);
+    // With a few steps, as on a grey image, a tile is mostly overhead.
+    constexpr int64_t kFewestSteps = 16;
+    if (op.pass == Conv::Pass::Forward && elementCount(shape(op.kernel), 0, 3) < kFewestSteps) return {};
     return SlidingKernel(op, tensors_, oneDnn_);
 }
 

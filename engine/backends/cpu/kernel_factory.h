@@ -109,6 +109,9 @@ public:
     Executable operator()(const Penalty& op) const;
     Executable operator()(const SquareSum& op) const;
     Executable operator()(const Amax& op) const;
+    /// Fuses the first three operations if they are a cast and an Amax of each of its sides, as in a watch plan.
+    /// Otherwise returns an empty Executable.
+    Executable fusedMeasuredCast(std::span<const Operation> operations) const;
     Executable operator()(const Distance& op) const;
     Executable operator()(const CheckFinite& op) const;
 

@@ -104,7 +104,8 @@ public:
                     forEach(range.count, [totals, partials = &sums[row]](int64_t c) { totals[c] += partials[c]; });
             }
         });
-        for (CacheAlignedVector<double>& sums : strips_) sums.clear();
+        // Freed strips are the next kernel's, and still in the cache.
+        for (CacheAlignedVector<double>& sums : strips_) sums = CacheAlignedVector<double>();
         return totals_.data();
     }
 

@@ -19,6 +19,31 @@ double sumOver(const FloatAccessor& x, Addresses at, std::vector<double>& sums, 
     return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
+/// The largest magnitude that each parallel part has seen. Magnitudes compare as their bit patterns do, with NaN above
+/// infinity.
+class PartialAmax {
+public:
+    void add(int64_t part, const float* values, int64_t count) {
+        const int32_t amax = vectorized([=] {
+            int32_t largest = 0;
+            for (int64_t i = 0; i < count; ++i)
+                largest = std::max(largest, std::bit_cast<int32_t>(std::abs(values[i])));
+            return largest;
+        });
+        if (amax > bits_[part]) bits_[part] = amax;
+    }
+
+    /// Returns the largest of all, and starts again.
+    float take() {
+        const auto amax = std::bit_cast<float>(std::ranges::max(bits_));
+        std::ranges::fill(bits_, 0);
+        return amax;
+    }
+
+private:
+    std::vector<int32_t> bits_ = std::vector<int32_t>(maxParts());
+};
+
 }  // namespace
 
 Executable KernelFactory::operator()(const Penalty& op) const {
@@ -51,20 +76,33 @@ Executable KernelFactory::operator()(const SquareSum& op) const {
     };
 }
 
-// Magnitudes compare as their bit patterns do, with NaN above infinity.
 Executable KernelFactory::operator()(const Amax& op) const {
-    return [y = op.y, x = accessor(op.x), partialAmax = std::vector<int32_t>(maxParts())](Addresses at) mutable {
-        std::ranges::fill(partialAmax, 0);
-        parallelRanges(x.size(), 4 * kBlock, [&](int64_t part, Range range) {
-            const int32_t amax = vectorized([in = x.read(at, range, 0), count = range.count] {
-                int32_t largest = 0;
-                for (int64_t i = 0; i < count; ++i)
-                    largest = std::max(largest, std::bit_cast<int32_t>(std::abs(in[i])));
-                return largest;
-            });
-            if (amax > partialAmax[part]) partialAmax[part] = amax;
+    return [y = op.y, x = accessor(op.x), amax = PartialAmax()](Addresses at) mutable {
+        parallelRanges(x.size(), 4 * kBlock,
+                       [&](int64_t part, Range range) { amax.add(part, x.read(at, range, 0), range.count); });
+        *hostScalarsAt(at, y) = amax.take();
+    };
+}
+
+Executable KernelFactory::fusedMeasuredCast(std::span<const Operation> operations) const {
+    if (operations.size() < 3) return {};
+    const auto* const cast = std::get_if<Map>(operations.data());
+    const auto *const before = std::get_if<Amax>(&operations[1]), *const after = std::get_if<Amax>(&operations[2]);
+    if (cast == nullptr || before == nullptr || after == nullptr || !cast->function.isIdentity() ||
+        before->x != cast->x || after->x != cast->y || !tensors_[cast->x].isReal())
+        return {};
+    return [x = accessor(cast->x), y = accessor(cast->y), peak = before->y, roundedPeak = after->y,
+            amax = PartialAmax()](Addresses at) mutable {
+        parallelRanges(x.size(), kBlock, [&](int64_t part, Range range) {
+            const float* const values = x.read(at, range, 0);
+            amax.add(part, values, range.count);
+            y.write(at, range, values);
         });
-        *hostScalarsAt(at, y) = std::bit_cast<float>(std::ranges::max(partialAmax));
+        // Rounding to nearest keeps the order of magnitudes.
+        float largest = amax.take();
+        *hostScalarsAt(at, peak) = largest;
+        y.round(&largest, &largest, 1);
+        *hostScalarsAt(at, roundedPeak) = largest;
     };
 }
 

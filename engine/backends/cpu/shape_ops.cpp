@@ -19,7 +19,12 @@ Executable tiledTranspose(const FloatAccessor& x, const FloatAccessor& y, const 
                 const int64_t first = item / tiles * length * inner + item % tiles * kTileColumns,
                               width = std::min(kTileColumns, inner - item % tiles * kTileColumns);
                 std::array<const float*, kTileColumns> columns{};
-                for (int64_t i = 0; i < width; ++i) columns[i] = in + stridedOffset(first + i, result, source.strides);
+                for (int64_t i = 0; i < width;) {
+                    const float* column = in + stridedOffset(first + i, result, source.strides);
+                    for (const int64_t end = std::min(width, i + result.back() - (first + i) % result.back()); i < end;
+                         ++i)
+                        columns[i] = std::exchange(column, column + source.strides.back());
+                }
                 std::fill(columns.begin() + width, columns.end(), columns[0]);
                 float* const tile = scratch(1, kTileRows * kTileColumns);
                 forEachBlock({0, length}, kTileRows, [&](Range rows) {

@@ -50,7 +50,7 @@ public:
 
         std::ranges::move(findPortabilityProblems(probed, runner_.task()), std::back_inserter(result_.findings));
         const std::vector<Array> own = readSamples(probed);
-        compare(probed.plan(), own, needsBaseline ? readSamples(measure(baseline)) : own);
+        compare(probed.plan(), own, needsBaseline ? measure(baseline) : probed);
         attributeErrors();
         double worstGradient = 0;
         for (const LayerStatistics& layer : result_.record.layers)
@@ -179,17 +179,20 @@ private:
         return arrays;
     }
 
-    void compare(const Plan& plan, const std::vector<Array>& own, const std::vector<Array>& baseline) {
-        if (!std::ranges::equal(own, baseline, {}, &Array::shape, &Array::shape))
+    void compare(const Plan& plan, const std::vector<Array>& own, const Runner::Result& inFloat32) {
+        const std::vector<TensorSample>& theirs = inFloat32.plan().samples;
+        const auto shapeOf = [&](const TensorSample& sample) { return inFloat32.plan().program.shape(sample.sampled); };
+        if (!std::ranges::equal(own, theirs, {}, &Array::shape, shapeOf))
             throw std::logic_error("a baseline plan samples other tensors than its probe plan");
         std::map<std::string, ErrorMeter> gradients;
         for (size_t i = 0; const TensorSample& sample : plan.samples) {
+            const Array baseline = inFloat32.read(theirs[i].sampled);
             ErrorMeter& meter = (sample.isGradient ? gradients : result_.outputs)[sample.layer];
-            meter.add(own[i], baseline[i], sample.stride);
+            meter.add(own[i], baseline, sample.stride);
             if (!sample.isGradient) {
-                meter.addSpread(baseline[i], sample.width, sample.stride);
-                nodeOutputs_[sample.node].add(own[i], baseline[i], sample.stride);
-                nodeOutputs_[sample.node].addSpread(baseline[i], sample.width, sample.stride);
+                meter.addSpread(baseline, sample.width, sample.stride);
+                nodeOutputs_[sample.node].add(own[i], baseline, sample.stride);
+                nodeOutputs_[sample.node].addSpread(baseline, sample.width, sample.stride);
             }
             ++i;
         }
