@@ -200,6 +200,19 @@ private Q_SLOTS:
         QVERIFY(output_.contains("data.digest") && output_.contains("of another: run 3."));
     }
 
+    void seedsThatTrainSideBySideKeepTheirBitsAndTheirOrder() {
+        saveProject(smallProject(folder_->path()), path("small.mantissa"));
+        // The batch is large enough for its sums to be split among threads.
+        const QString options =
+            " small.mantissa --variant bf16 --steps 12 --threads 3 --batch-size 80 --probe-every 6 "
+            "--set model.layers.conv.config.filters=64 --seed ";
+        VERIFY_RUNS("sweep" + options + "0 --seeds 4");
+        for (int seed = 0; seed < 4; ++seed) {
+            VERIFY_RUNS("train" + options + QString::number(seed));
+            QCOMPARE(exportedLog(*folder_, QString::number(seed + 1)), exportedLog(*folder_, "last"));
+        }
+    }
+
     void aSweepReusesRunsOnlyOnTheSameData() {
         folder_->write("t.csv", animalTable(500, 1, {"ant", "bee"}));
         const QString sweep = "sweep --data t.csv --steps 1 --seeds 1 --variant bfloat16";

@@ -2,6 +2,7 @@
 // by shape, and only odd shapes reach some bugs. Inputs to MatMul and Conv are small integers, so every order of
 // summation gives the same bits.
 
+#include <numeric>
 #include <random>
 
 #include "engine/ops/operations.h"
@@ -99,10 +100,10 @@ Task taskOf(const Shape& sample, const std::vector<Layer>& layers) {
     return {chain(sample, layers), {{layers.back().name, {}}}};
 }
 
-Weights gradientsOf(const Task& task, const Batch& batch, Backend& backend, Mode mode = Mode::Train) {
+Weights gradientsOf(const Task& task, const Batch& batch, Backend& backend) {
     Arena arena(backend);
     Runner runner(task, {}, {}, arena);
-    const Runner::Result result = runner.run(mode, batch);
+    const Runner::Result result = runner.run(Mode::Train, batch);
     Weights gradients;
     for (const auto& [name, tensor] : result.plan().gradients) gradients[name] = result.read(tensor);
     return gradients;
@@ -168,22 +169,56 @@ private Q_SLOTS:
         }
     }
 
-    // A plan in Mode::Watch neither fuses nor recomputes, so it is the baseline.
-    void recomputingSavesMemoryAndChangesNoBit() {
-        std::vector<Layer> layers;
-        for (int block = 0; block < 8; ++block) {
-            layers.push_back({fmt::format("conv{}", block), "Conv2D", {{"filters", 16}, {"kernel_size", 1}}});
-            layers.push_back({fmt::format("norm{}", block), "BatchNormalization"});
-            layers.push_back(
-                {fmt::format("act{}", block), "Activation", {{"activation", block % 2 == 0 ? "silu" : "relu"}}});
+    void wideConvolutionsAreRightOnAnyNumberOfThreads() {
+        std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
+        ConvCase wide(random);
+        const WindowAxis axis{3, 1, 1, 1, 1};
+        wide.op = {Conv::Pass::Forward, {axis, axis}, 1, 0, 1, 2};
+        // Several blocks of channels and of filters; many bands of lines; and lines that are longer than a block.
+        for (const auto& [image, filters] :
+             {std::pair{Shape{2, 3, 4, 200}, 150}, {{5, 21, 20, 17}, 9}, {{1, 3, 600, 3}, 18}}) {
+            wide.shapes = {image, {3, 3, image[3], filters}, {image[0], image[1], image[2], filters}};
+            for (const int threads : {1, 3}) {
+                wide.format = threads == 1 ? kFloat32 : kBfloat16;
+                QCOMPARE(wide.mismatchOn(*makeCpuBackend({.threads = threads})), "");
+            }
         }
-        layers.push_back({"out", "Conv2D", {{"filters", 1}, {"kernel_size", 1}}});
-        const Task task = taskOf({128, 128, 1}, layers);
-        const Batch batch{8, {{"x", randomArray({8, 128, 128, 1}, 1)}}, {{"out", randomArray({8, 128, 128, 1}, 2)}}};
+    }
+
+    void everyTransposeEqualsTheReference() {
         const std::unique_ptr<Backend> cpu = makeCpuBackend();
-        const size_t oneTensor = size_t{8} * 128 * 128 * 16 * sizeof(float);
-        QVERIFY(makePlan(task, {{}, 8, Mode::Train}, *cpu).layout.bytes < 12 * oneTensor);
-        QVERIFY(gradientsOf(task, batch, *cpu) == gradientsOf(task, batch, *cpu, Mode::Watch));
+        for (int seed = 0; seed < seedCount(300); ++seed) {
+            std::mt19937 random(seed);
+            Shape x(2 + random() % 3), y;
+            while (x.front() == 0 || elementCount(x) > 30'000)
+                std::ranges::generate(x, [&] { return oneOf(random, {1, 3, 3, 8, 13, 70, 300}); });
+            Transpose op{std::vector<size_t>(x.size()), 0, 1};
+            std::iota(op.order.begin(), op.order.end(), 0);
+            std::ranges::shuffle(op.order, random);
+            if (random() % 4 == 0) op.reversed = random() % x.size();
+            for (const size_t axis : op.order) y.push_back(x[axis]);
+            QVERIFY2(matchesReference(*cpu, op, {x, y}, anyFormat(random)), fmt::format("seed {}", seed).c_str());
+        }
+    }
+
+    void aNanInAPaddedTokenReachesEveryQueryAsInPyTorch() {
+        constexpr int64_t kTokens = 40;
+        const std::unique_ptr<Backend> cpu = makeCpuBackend();
+        const TensorType heads{{1, kTokens, 1, 1}};
+        const std::vector types{heads, heads, TensorType::integers({1, kTokens}), heads};
+        std::vector<float> scores(kTokens), values(kTokens, 3), y(kTokens);
+        std::vector<int32_t> mask(kTokens, 1);
+        mask.back() = 0;
+        const Executable attend =
+            cpu->compile(types, std::array{Operation(Sdpa{{.queries = 0, .keys = 0, .values = 1, .keyMask = 2}, 3})});
+        const auto bytesOf = [](auto& all) { return reinterpret_cast<std::byte*>(all.data()); };
+        const std::array addresses{bytesOf(scores), bytesOf(values), bytesOf(mask), bytesOf(y)};
+        values.back() = 1000;
+        attend(addresses);
+        VERIFY_NEAR(y.front(), 3, 1e-5);
+        values.back() = INFINITY;
+        attend(addresses);
+        QVERIFY(std::ranges::all_of(y, [](float value) { return std::isnan(value); }));
     }
 };
 

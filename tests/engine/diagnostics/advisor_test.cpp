@@ -196,6 +196,28 @@ private Q_SLOTS:
         std::get<std::vector<double>>(late.rows.training.inputs["x"].values).back() = 1e5;
         QCOMPARE(keptLayersOf(inferenceAdviceFor(late)), "scale");
     }
+
+    void aRemedyThatIsOutOfRangeAtOnceIsNotTrained() {
+        const auto scaled = [](const char* name, double scale) { return Layer{name, "Rescaling", {{"scale", scale}}}; };
+        ToyProblem problem = healthyRegression("mixed_float16");
+        const Shape features = withoutBatch(problem.rows.training.inputs.at("x").shape);
+        // "near" comes within two bits of float16's end. "over" passes it, and so does the cast in "back".
+        problem.project.graph = chain(features, {scaled("near", 2e4),
+                                                 scaled("less", 1e-4),
+                                                 scaled("over", 6e4),
+                                                 scaled("back", 1e-5),
+                                                 {"out", "Dense", {{"units", 1}}}});
+        problem.project.training.losses[0].output = "out";
+        AdviceRequest request = requestFor(problem);
+        QStringList trained;
+        request.progress = [&](const std::string& message, double) {
+            if (message.find(": at step 1, a value in") == std::string::npos) trained << message.c_str();
+        };
+        const Advice advice = adviceFor(problem, request);
+        QCOMPARE(keptLayersOf(advice), "near less over back");
+        QVERIFY2(trained.size() == 2, qPrintable(trained.join('\n')));
+        VERIFY_CONTAINS(advice.kept.front().evidence.c_str(), "bits of headroom");
+    }
 };
 
 REGISTER_TEST_CLASS(AdvisorTest)
