@@ -32,7 +32,7 @@ RecipeRankingDialog::RecipeRankingDialog(const RunLog& run, int64_t step, QWidge
     layout->addLayout(top);
     layout->addWidget(summary_);
     layout->addWidget(table_, 1);
-    resize(fontMetrics().height() * 63, fontMetrics().height() * 30);
+    resize(fontMetrics().height() * 66, fontMetrics().height() * 30);
 
     connect(recipe_, &QComboBox::currentIndexChanged, this, &RecipeRankingDialog::refresh);
     connect(table_, &QTableView::clicked, this, [this](const QModelIndex& index) {
