@@ -1,5 +1,5 @@
-// Convolutions as indirect GEMMs, on channels-last tensors as they lie. Below AVX-512, oneDNN's are slower on that
-// layout, above all for the kernel's gradient.
+// Convolutions as indirect GEMMs, on channels-last tensors as they lie. Unlike oneDNN's, they multiply no padding and
+// reorder nothing but the kernel.
 
 #include "engine/backends/cpu/conv_geometry.h"
 #include "engine/backends/cpu/gemm/blocking.h"
@@ -26,21 +26,30 @@ std::span<std::vector<Item>> emptyLists(size_t count) {
     return std::span(lists).first(count);
 }
 
-/// The forward pass or the image's gradient. A row is a target pixel, and a step one source channel under one tap.
+/// Makes each word of a value from `low` and one from `high`. For use inside vectorized().
+void pairUp(const uint16_t* low, const uint16_t* high, Word* words, int64_t count) {
+    simdFor(count, [=](int64_t i) { words[i] = std::bit_cast<Word>(low[i] | static_cast<uint32_t>(high[i]) << 16U); });
+}
+
+/// The forward pass or the image's gradient. A row is a target pixel, and a step is one source channel, or a pair of
+/// them, under one tap.
 class SlidingKernel {
 public:
-    SlidingKernel(const Conv& op, const std::vector<TensorType>& tensors, OneDnn& oneDnn)
+    SlidingKernel(const Conv& op, const std::vector<TensorType>& tensors, const MicroKernel& microKernel,
+                  OneDnn& oneDnn)
         : op_(op),
           oneDnn_(oneDnn),
+          microKernel_(microKernel),
           geometry_(op, tensors[op.image].shape),
           isForward_(op.pass == Conv::Pass::Forward),
           source_(tensors, isForward_ ? op.image : op.features),
           target_(tensors, op.result()),
           kernel_(tensors, op.kernel),
           bias_(tensors, op.bias),
-          depth_(tensors[isForward_ ? op.image : op.features].shape[3]),
+          channels_(tensors[isForward_ ? op.image : op.features].shape[3]),
+          depth_(microKernel.usesBfloat16Pairs() ? ceilDiv(channels_, 2) : channels_),
           width_(tensors[op.result()].shape[3]),
-          taps_(kernel_.size() / depth_ / width_) {
+          taps_(op.window.rows.size * op.window.columns.size) {
         oneDnn.reserveWorkspace(GemmOperand::packedBSize(microKernel_, width_, taps_ * depth_) * sizeof(float));
         for (const std::vector<ConvGeometry::Tap>& taps : geometry_.groups) {
             std::vector<IndirectStep>& steps = steps_.emplace_back();
@@ -63,6 +72,8 @@ public:
     }
 
 private:
+    bool padsPairs() const { return microKernel_.usesBfloat16Pairs() && channels_ % 2 == 1; }
+
     /// Returns the packed kernel from a column on. Its rows are the source's channels under each tap.
     std::pair<float*, int64_t> panelsFrom(int64_t column) const {
         const int64_t stride = GemmOperand::packedBLayout(microKernel_, nullptr, taps_ * depth_).panelStride;
@@ -71,23 +82,40 @@ private:
 
     void packKernel(Addresses at) const {
         const int64_t nr = microKernel_.nr(), panels = ceilDiv(width_, nr);
-        // Forward, the kernel is one matrix [taps × depth, width]. Backward, each tap has one that is [width, depth].
-        const int64_t pieces = isForward_ ? 1 : taps_, steps = taps_ * depth_ / pieces;
+        // Each tap has a matrix [channels, width], or backward [width, channels]. Forward they lie end to end as one,
+        // unless each needs a zero to finish its last pair.
+        const int64_t pieces = isForward_ && !padsPairs() ? 1 : taps_, steps = taps_ * depth_ / pieces,
+                      terms = taps_ * channels_ / pieces;
         parallelFor(panels, taps_ * depth_ * nr, [&](int64_t, int64_t panel) {
             for (int64_t piece = 0; piece < pieces; ++piece) {
-                const GemmOperand b{kernel_.storage(), width_, steps, isForward_,
-                                    kernel_.addressOf(at, piece * steps * width_)};
+                const GemmOperand b{kernel_.storage(), width_, terms, isForward_,
+                                    kernel_.addressOf(at, piece * terms * width_)};
                 b.packB(microKernel_, {panel * nr, std::min(nr, width_ - panel * nr)}, {0, steps},
                         panelsFrom(panel * nr).first + piece * steps * nr);
             }
         });
     }
 
+    const Word* sourceWords(Addresses at, Range pixels) const {
+        if (!microKernel_.usesBfloat16Pairs())
+            return source_.read(at, {pixels.first * channels_, pixels.count * channels_}, 0);
+        const std::byte* const stored = source_.addressOf(at, pixels.first * channels_);
+        if (!padsPairs()) return reinterpret_cast<const Word*>(stored);
+        Word* const padded = scratch(0, pixels.count * depth_);
+        const size_t bytes = channels_ * sizeof(uint16_t);
+        for (int64_t pixel = 0; pixel < pixels.count; ++pixel) {
+            padded[(pixel + 1) * depth_ - 1] = 0;
+            std::memcpy(padded + pixel * depth_, stored + pixel * bytes, bytes);
+        }
+        return padded;
+    }
+
     void convolve(Addresses at, Range lines, const float* bias) const {
         const int64_t sourceLine = geometry_.columns.sources * depth_,
                       targetLine = geometry_.columns.targets() * width_;
         const Range read = geometry_.sourceLines(lines), written{lines.first * targetLine, lines.count * targetLine};
-        const float* const source = source_.read(at, {read.first * sourceLine, read.count * sourceLine}, 0);
+        const Word* const source =
+            sourceWords(at, {read.first * geometry_.columns.sources, read.count * geometry_.columns.sources});
         float* const sums = target_.outputBuffer(at, written, 1);
         vectorized([=, width = width_] {
             for (int64_t first = 0; first < written.count; first += width)
@@ -105,12 +133,12 @@ private:
                     const auto stepFrom = [&](int64_t step) {
                         return std::ranges::lower_bound(steps_[group], step * nr, {}, &IndirectStep::b);
                     };
-                    multiplyIndirect({source,
-                                      {panels, nr, panelStride},
-                                      sums + columns.first,
-                                      rows[group],
-                                      {stepFrom(first), stepFrom(first + kc)},
-                                      columns.count});
+                    multiplyIndirect(microKernel_, {source,
+                                                    {panels, nr, panelStride},
+                                                    sums + columns.first,
+                                                    rows[group],
+                                                    {stepFrom(first), stepFrom(first + kc)},
+                                                    columns.count});
                 }
             }
         });
@@ -119,19 +147,22 @@ private:
 
     Conv op_;
     OneDnn& oneDnn_;  // Its workspace holds the packed kernel.
-    const MicroKernel& microKernel_ = MicroKernel::forFloat32();
+    const MicroKernel& microKernel_;
     ConvGeometry geometry_;
     bool isForward_;
     FloatAccessor source_, target_, kernel_, bias_;
-    int64_t depth_, width_, taps_;                  // The first two are the source's and the target's channels.
+    int64_t channels_, depth_;                      // Of a source pixel, in values and in words.
+    int64_t width_, taps_;                          // The first is the target's channels.
     std::vector<std::vector<IndirectStep>> steps_;  // By group of pixels.
 };
 
-/// The kernel's gradient. A row is one channel of the image under one tap, and a step is a pixel of the features.
+/// The kernel's gradient. A row is one channel of the image under one tap, and a step is a pixel of the features. A
+/// bfloat16 pair holds the same element of an image from each half of the batch.
 class WeightGradientKernel {
 public:
-    WeightGradientKernel(const Conv& op, const std::vector<TensorType>& tensors)
-        : geometry_(op, tensors[op.image].shape),
+    WeightGradientKernel(const Conv& op, const std::vector<TensorType>& tensors, const MicroKernel& microKernel)
+        : microKernel_(microKernel),
+          geometry_(op, tensors[op.image].shape),
           image_(tensors, op.image),
           features_(tensors, op.features),
           kernel_(tensors, op.kernel),
@@ -155,7 +186,7 @@ public:
     void operator()(Addresses at) const {
         constexpr int64_t kLargestCopied = 1 << 18;
         const int64_t size = kernel_.size(), lineLength = geometry_.columns.targets(), nr = microKernel_.nr();
-        const int64_t lines = features_.size() / filters_ / lineLength,
+        const int64_t lines = features_.size() / filters_ / lineLength / (microKernel_.usesBfloat16Pairs() ? 2 : 1),
                       bandLines = std::max<int64_t>(1, kSteps / lineLength);
         const int64_t columnParts = size > kLargestCopied ? std::min(threadCount(), ceilDiv(filters_, nr)) : 1;
         const int64_t lineParts = std::clamp<int64_t>(lines / bandLines, 1, threadCount() / columnParts);
@@ -183,17 +214,50 @@ public:
 private:
     static constexpr int64_t kLineFloats = kCacheLineBytes / sizeof(float);
 
+    const Word* copyImage(Addresses at, Range pixels) const {
+        Word* const copy = scratch(0, pixels.count * pixelStride_);
+        const int64_t rows = isByTap_ ? pixels.count : 1;
+        const Range first{pixels.first * channels_, pixels.count * channels_ / rows};
+        if (!microKernel_.usesBfloat16Pairs()) {
+            image_.readRows(at, first, rows, first.count, copy, pixelStride_);
+            return copy;
+        }
+        vectorized([=, low = reinterpret_cast<const uint16_t*>(image_.addressOf(at, first.first)),
+                    half = image_.size() / 2, stride = pixelStride_] {
+            for (int64_t row = 0; row < rows; ++row)
+                pairUp(low + row * first.count, low + row * first.count + half, copy + row * stride, first.count);
+        });
+        return copy;
+    }
+
+    PanelsB packFeatures(Addresses at, Range pixels, Range columns) const {
+        Word* const buffer = scratch(kPackedBSlot, GemmOperand::packedBSize(microKernel_, columns.count, pixels.count));
+        if (!microKernel_.usesBfloat16Pairs()) {
+            const GemmOperand dy{features_.storage(), filters_, features_.size() / filters_, true,
+                                 features_.addressOf(at, 0)};
+            return dy.packB(microKernel_, columns, pixels, buffer);
+        }
+        const PanelsB panels = GemmOperand::packedBLayout(microKernel_, buffer, pixels.count);
+        const auto* const corner =
+            reinterpret_cast<const uint16_t*>(features_.addressOf(at, pixels.first * filters_ + columns.first));
+        vectorized([=, half = features_.size() / 2, stride = filters_, nr = microKernel_.nr()] {
+            for (int64_t pixel = 0; pixel < pixels.count; ++pixel) {
+                for (int64_t column = 0; column < columns.count; column += nr) {
+                    const uint16_t* const low = corner + pixel * stride + column;
+                    pairUp(low, low + half, buffer + column / nr * panels.panelStride + pixel * nr,
+                           std::min(nr, columns.count - column));
+                }
+            }
+        });
+        return panels;
+    }
+
     void accumulate(Addresses at, Range lines, Range filters, float* sums) const {
         const int64_t nr = microKernel_.nr();
         const Range read = geometry_.sourceLines(lines),
                     sources{read.first * geometry_.columns.sources, read.count * geometry_.columns.sources},
                     pixels{lines.first * geometry_.columns.targets(), lines.count * geometry_.columns.targets()};
-        float* const image = scratch(0, sources.count * pixelStride_);
-        if (isByTap_) {
-            image_.readRows(at, {sources.first * channels_, channels_}, sources.count, channels_, image, pixelStride_);
-        } else {
-            image_.readInto(at, {sources.first * channels_, sources.count * channels_}, image);
-        }
+        const Word* const image = copyImage(at, sources);
         const std::span steps = emptyLists<IndirectStep>(rows_.size());
         geometry_.forEachPixel(lines, [&](int64_t group, int64_t from, int64_t to) {
             const auto add = [&](int64_t list, int64_t distance) {
@@ -203,12 +267,8 @@ private:
             if (!isByTap_) return add(group, 0);
             for (const auto& [tap, distance] : geometry_.groups[group]) add(tap, distance);
         });
-        const GemmOperand dy{features_.storage(), filters_, features_.size() / filters_, true,
-                             features_.addressOf(at, 0)};
         forEachBlock(filters, balancedBlockSize(filters.count, kPackedBFloats / kSteps, nr), [&](Range columns) {
-            const PanelsB panels =
-                dy.packB(microKernel_, columns, pixels,
-                         scratch(kPackedBSlot, GemmOperand::packedBSize(microKernel_, columns.count, pixels.count)));
+            const PanelsB panels = packFeatures(at, pixels, columns);
             // A few channels at a time go through all the taps, which read the same cache lines.
             constexpr int64_t kChannelsTogether = 96;
             forEachBlock({0, channels_}, kChannelsTogether, [&](Range channels) {
@@ -216,7 +276,8 @@ private:
                     const std::span rows =
                         isByTap_ ? std::span(rows_[list]).subspan(channels.first, channels.count) : rows_[list];
                     forEachBlock({0, std::ssize(steps[list])}, kSteps, [&](Range block) {
-                        multiplyIndirect({image, panels, sums + columns.first, rows,
+                        multiplyIndirect(microKernel_,
+                                         {image, panels, sums + columns.first, rows,
                                           std::span(steps[list]).subspan(block.first, block.count), columns.count});
                     });
                 }
@@ -224,7 +285,7 @@ private:
         });
     }
 
-    const MicroKernel& microKernel_ = MicroKernel::forFloat32();
+    const MicroKernel& microKernel_;
     ConvGeometry geometry_;
     FloatAccessor image_, features_, kernel_;
     int64_t channels_, filters_;
@@ -240,16 +301,27 @@ Executable KernelFactory::indirect(const Conv& op) const {
     // The lists of steps grow as the square of the taps, and their offsets have 32 bits.
     constexpr int64_t kMaxTaps = 121, kMaxElements = INT32_MAX / 64;
     const int64_t images = shape(op.image)[0];
-    if (op.groups != 1 || simdLevel() == SimdLevel::Avx512 || op.window.rows.size * op.window.columns.size > kMaxTaps ||
+    if (op.groups != 1 || op.window.rows.size * op.window.columns.size > kMaxTaps ||
         std::max({tensors_[op.image].size() / images, tensors_[op.features].size() / images,
                   tensors_[op.kernel].size()}) > kMaxElements ||
         tensors_[op.image].size() > INT32_MAX / 4)
         return {};
-    if (op.pass == Conv::Pass::KernelGradient) return WeightGradientKernel(op, tensors_);
-    // With a few steps, as on a grey image, a tile is mostly overhead.
-    constexpr int64_t kFewestSteps = 16;
-    if (op.pass == Conv::Pass::Forward && elementCount(shape(op.kernel), 0, 3) < kFewestSteps) return {};
-    return SlidingKernel(op, tensors_, oneDnn_);
+    const bool isForKernel = op.pass == Conv::Pass::KernelGradient;
+    // With a few weights for each filter, as on a grey image, a tile is mostly overhead. oneDNN then does better, but
+    // for the kernel's gradient below AVX-512.
+    constexpr int64_t kFewestWeights = 16;
+    if (elementCount(shape(op.kernel), 0, 3) < kFewestWeights &&
+        (isForKernel ? simdLevel() == SimdLevel::Avx512 : op.pass == Conv::Pass::Forward))
+        return {};
+    const TensorType &source = tensors_[op.pass == Conv::Pass::ImageGradient ? op.features : op.image],
+                     &other = tensors_[isForKernel ? op.features : op.kernel];
+    const MicroKernel* microKernel = &MicroKernel::forFloat32();
+    if (source.storage == Storage::Bfloat16 && other.storage == Storage::Bfloat16 && hasNativeBfloat16()) {
+        if (hasAmx()) return {};
+        if (!isForKernel || images % 2 == 0) microKernel = MicroKernel::forBfloat16();
+    }
+    if (isForKernel) return WeightGradientKernel(op, tensors_, *microKernel);
+    return SlidingKernel(op, tensors_, *microKernel, oneDnn_);
 }
 
 }  // namespace mantissa::cpu

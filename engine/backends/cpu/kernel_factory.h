@@ -127,7 +127,7 @@ private:
     Executable oneDnnKernel(const Conv& op) const;
     // depthwise_conv.cpp. Empty unless the convolution is depthwise, with 16 channels or more and a kernel 3 or 5 wide.
     Executable depthwise(const Conv& op) const;
-    // indirect_conv.cpp. Empty with AVX-512, and for groups or a very large kernel.
+    // indirect_conv.cpp. Empty for groups, for a very large or very small kernel, and for bfloat16 with AMX.
     Executable indirect(const Conv& op) const;
 
     FloatAccessor accessor(TensorId id, const RoundingRule& rule = {}) const { return {tensors_, id, rule}; }

@@ -37,6 +37,24 @@ Executable tiledTranspose(const FloatAccessor& x, const FloatAccessor& y, const 
     };
 }
 
+/// Makes y [outer, length, inner] of x [outer, inner, length], where `inner` is short, as an image's channels are.
+Executable interleave(const FloatAccessor& x, const FloatAccessor& y, int64_t length, int64_t inner) {
+    return [=](Addresses at) {
+        const int64_t blocks = ceilDiv(length, kBlock);
+        parallelFor(y.size() / length / inner * blocks, std::min(length, kBlock) * inner, [&](int64_t, int64_t item) {
+            const int64_t start = item / blocks * length * inner, first = item % blocks * kBlock,
+                          count = std::min(kBlock, length - first);
+            const Range range{start + first * inner, count * inner};
+            float* const out = y.outputBuffer(at, range, 1);
+            for (int64_t line = 0; line < inner; ++line) {
+                const float* const in = x.read(at, {start + line * length + first, count}, 0);
+                for (int64_t i = 0; i < count; ++i) out[i * inner + line] = in[i];
+            }
+            y.write(at, range, out);
+        });
+    };
+}
+
 }  // namespace
 
 Executable KernelFactory::operator()(const Concat& op) const {
@@ -79,13 +97,18 @@ Executable KernelFactory::operator()(const Transpose& op) const {
     for (size_t axis = 0; axis + 1 < sizes.size(); ++axis) {
         if (source.strides[axis] != 1 || sizes[axis] == 1) continue;
         // Axes that stay together, as the two of a convolution's window do, count as one.
-
         Shape result = sizes;
         for (size_t before = axis; before-- > 0 && source.strides[before] == result[axis];)
             result[axis] *= std::exchange(result[before], 1);
         constexpr int64_t kSmallestTile = 8;
         if (std::min(result[axis], elementCount(result, axis + 1, result.size())) >= kSmallestTile)
             return tiledTranspose(accessor(op.x), accessor(op.y), result, source, axis);
+        bool swapsLastTwo = axis + 2 == result.size() && source.start == 0 && source.strides.back() == result[axis];
+        for (size_t outer = 0; outer < axis; ++outer)
+            swapsLastTwo &=
+                result[outer] == 1 || source.strides[outer] == elementCount(result, outer + 1, result.size());
+        if (swapsLastTwo && result[axis] >= kSmallestTile)
+            return interleave(accessor(op.x), accessor(op.y), result[axis], result.back());
     }
     return [start = source.start, strides = source.strides, result = shape(op.y), x = accessor(op.x),
             y = accessor(op.y)](Addresses at) {

@@ -71,9 +71,10 @@ void multiplyTiles(const IndirectBlock& block) {
 
 }  // namespace
 
-void multiplyIndirect(const IndirectBlock& block) {
+void multiplyIndirect([[maybe_unused]] const MicroKernel& microKernel, const IndirectBlock& block) {
     if (block.steps.empty()) return;
 #ifdef __x86_64__
+    if (microKernel.usesBfloat16Pairs()) return multiplyTiles<Avx512Bfloat16>(block);
     if (simdLevel() == SimdLevel::Avx512) return multiplyTiles<Avx512>(block);
     if (simdLevel() == SimdLevel::Avx2) return multiplyTiles<Avx2>(block);
 #endif

@@ -8,7 +8,7 @@
 
 namespace mantissa::cpu {
 
-/// The offsets, in floats, at which one row of A and its row of C begin.
+/// The offsets, in words, at which one row of A and its row of C begin.
 struct IndirectRow {
     int64_t a, c;
 };
@@ -19,9 +19,9 @@ struct IndirectStep {
 };
 
 /// c[row.c + j] += the sum over the steps of a[row.a + step.a] · b[step.b, j], for each row and each of `columns`
-/// columns. B is in the micro-panels of MicroKernel::forFloat32().
+/// columns. B is in micro-panels.
 struct IndirectBlock {
-    const float* a;
+    const Word* a;
     PanelsB b;
     float* c;
     std::span<const IndirectRow> rows;
@@ -29,7 +29,7 @@ struct IndirectBlock {
     int64_t columns;
 };
 
-/// Runs on the calling thread.
-void multiplyIndirect(const IndirectBlock& block);
+/// Runs on the calling thread. The block is in the words and panels of `microKernel`, which must not be AMX's.
+void multiplyIndirect(const MicroKernel& microKernel, const IndirectBlock& block);
 
 }  // namespace mantissa::cpu
