@@ -177,7 +177,9 @@ def step_differences(mantissa: Mantissa) -> Iterator[str]:
             expected = in_torchao(*options)
             own = mantissa.train(model, case.data, STEPS, *options, *optimizer_option("SGD", learning_rate=2**-4))[1]
             gap, effect = distance(flat(own), expected), distance(plain, expected)
-            print(f"  {' '.join(options[1:])}: {gap:.1e} from torchao's weights, which the recipe moves by {effect:.1e}")
+            print(
+                f"  {' '.join(options[1:])}: {gap:.1e} from torchao's weights, which the recipe moves by {effect:.1e}"
+            )
             if not gap < effect / 100:
                 yield f"{' '.join(options)} ends {gap:.2g} from torchao's weights"
 

@@ -32,8 +32,8 @@ def load(relative: str, name: str) -> types.ModuleType:
 
 
 class DType(enum.Enum):
-    kFloat8E4M3 = 1  # noqa: N815
-    kFloat8UE5M3 = 2  # noqa: N815
+    kFloat8E4M3 = 1
+    kFloat8UE5M3 = 2
 
     @staticmethod
     def cast(dtype: "DType") -> "DType":
@@ -42,10 +42,16 @@ class DType(enum.Enum):
 
 def load_reference(name: str) -> types.ModuleType:
     prefix = "transformer_engine.pytorch"
-    absent = ["transformer_engine", prefix, *(f"{prefix}.{x}" for x in ["custom_recipes", "constants", "quantized_tensor"])]
+    absent = [
+        "transformer_engine",
+        prefix,
+        *(f"{prefix}.{x}" for x in ["custom_recipes", "constants", "quantized_tensor"]),
+    ]
     modules = {each: mock.MagicMock() for each in absent}
     modules[f"{prefix}.constants"].DType = DType
-    modules[f"{prefix}.quantized_tensor"].Quantizer = modules[f"{prefix}.quantized_tensor"].QuantizedTensorStorage = object
+    modules[f"{prefix}.quantized_tensor"].Quantizer = modules[f"{prefix}.quantized_tensor"].QuantizedTensorStorage = (
+        object
+    )
     with mock.patch.dict(sys.modules, modules):
         return load(f"pytorch/custom_recipes/{name}.py", name)
 
@@ -85,7 +91,7 @@ def stand_in() -> Iterator[None]:
     active = []
 
     class Linear(torch.nn.Linear):
-        def __init__(self, in_features: int, out_features: int, **settings: Any) -> None:
+        def __init__(self, in_features: int, out_features: int, **settings: object) -> None:
             require_arguments("pytorch/module/linear.py", "Linear", settings)
             super().__init__(in_features, out_features, settings["bias"], dtype=settings["params_dtype"])
 
@@ -94,7 +100,7 @@ def stand_in() -> Iterator[None]:
             return super().forward(x)
 
     @contextlib.contextmanager
-    def autocast(**settings: Any) -> Iterator[None]:
+    def autocast(**settings: object) -> Iterator[None]:
         require_arguments("pytorch/quantization.py", "autocast", settings)
         active.append(settings["recipe"])
         yield

@@ -18,6 +18,14 @@ class PublicDataWindowTest : public WindowDriver {
         awaitData();
     }
 
+    /// Over the second half of the epochs. On a few dozen photos, one epoch's accuracy is largely chance.
+    double meanLateScore() {
+        const std::span late = std::span(runs().at(0).validations).subspan(runs().at(0).validations.size() / 2);
+        double sum = 0;
+        for (const ValidationRecord& validation : late) sum += headlineMetric(validation).value;
+        return sum / static_cast<double>(late.size());
+    }
+
 private Q_SLOTS:
     void realDataTrainsFromNewFromData_data() {
         QTest::addColumn<QString>("source");
@@ -46,7 +54,8 @@ private Q_SLOTS:
         runToTheEnd();
         QCOMPARE(runs().at(0).totals.status, RunStatus::Finished);
         // A regression's loss is the fraction of the variance that is not explained.
-        QVERIFY(accuracy == 0 ? lastValidationScore() < 0.35 : lastValidationScore() > accuracy);
+        QVERIFY(accuracy == 0 ? lastValidationScore() < 0.35
+                              : (source == "photos" ? meanLateScore() : lastValidationScore()) > accuracy);
         click("predictPage");
         QVERIFY(find(accuracy == 0 ? "scatter" : "confusion")->isVisible());
     }

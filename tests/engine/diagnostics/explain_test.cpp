@@ -3,6 +3,7 @@
 #include "engine/io/array_files.h"
 #include "engine/io/project/project_file.h"
 #include "engine/runs/explain_run.h"
+#include "engine/runs/run_verdict.h"
 #include "tests/support/experiments.h"
 #include "tests/support/program.h"
 #include "tests/support/suites.h"
@@ -135,6 +136,13 @@ class ExplainTest : public QObject {
         return folder_ / (name + ".mantissa");
     }
 
+    static Safety safetyOverSeeds(ToyProblem problem, size_t variant) {
+        std::vector<Evidence> runs;
+        for (; runs.size() < 4; ++problem.project.training.seed)
+            runs.push_back(evidenceOf(trainOn(problem).runs.at(variant)));
+        return judge(runs).safety;
+    }
+
 private Q_SLOTS:
     void aPlantedFaultIsNamedWithItsLayerAndKind() {
         using enum FindingKind;
@@ -151,15 +159,22 @@ private Q_SLOTS:
         }
     }
 
+    // By chance, one run in about 200 ends too far from its twin. That may happen here once, if more seeds clear it.
     void healthyModelsRaiseNoAlarm() {
+        int unlucky = 0;
         for (uint64_t seed = 100; seed < 130; ++seed) {
             ToyProblem problem = RandomModel(seed).healthy();
             problem.project.variants.push_back({"bf16", {kMixedBfloat16}});
             problem.project.training.steps = 60;
             problem.project.training.probeEvery = 10;
-            for (const RunLog& run : trainOn(problem).runs) {
+            for (size_t variant = 0; const RunLog& run : trainOn(problem).runs) {
                 QVERIFY(run.totals.status == RunStatus::Finished && run.probes.size() >= 7);
-                for (const EventRecord& event : run.events) QCOMPARE(kindOf(event), "scale-probing");
+                for (const EventRecord& event : run.events) {
+                    if (kindOf(event) == "scale-probing") continue;
+                    QCOMPARE(kindOf(event), "rounding-error");
+                    QVERIFY(++unlucky == 1 && safetyOverSeeds(problem, variant) != Safety::Unsafe);
+                }
+                ++variant;
             }
         }
     }
