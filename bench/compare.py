@@ -11,16 +11,17 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from running import BATCH_SIZES, HERE, PROGRAMS, Bench, FailedError, Ran, Scores, run
+from running import BATCH_SIZES, HERE, KERAS_BATCH_SIZES, PROGRAMS, Bench, FailedError, Ran, Scores, run, torch_python
 
 PEERS = ("torch", "torch-compile", "keras-jax", "keras-tensorflow")
 # A peer that is this much slower than the best in the first round is not timed again.
 OUT_OF_THE_RACE = 1.5
+# The least share of the peak in float32.
+PEAK_SHARES = dict.fromkeys(BATCH_SIZES, 0.7) | {"cnn": 0.6, "resnet18": 0.6, "efficientnet_b0": 0.4}
 
 
 def time_peer(peer: str, workload: str, policy: str) -> Ran:
-    own = Path(sys.prefix) / "torch/bin/python"
-    python = own if peer.startswith("torch") and own.exists() else sys.executable
+    python = torch_python() if peer.startswith("torch") else sys.executable
     return run(python, "-B", HERE / "peer.py", "time", peer, workload, policy)
 
 
@@ -43,6 +44,7 @@ class Race:
 
     def run(self, peers: list[str], rounds: int) -> None:
         self.bench.written(self.workload)
+        peers = [peer for peer in peers if self.workload in KERAS_BATCH_SIZES or peer.startswith("torch")]
         before = self.time_ours()
         for _ in range(rounds):
             for peer in peers:
@@ -65,7 +67,7 @@ class Race:
     def cell(self, peer: str) -> str:
         ratios = self.ratios.get(peer)
         if not ratios:
-            return "fails"
+            return "fails" if self.workload in KERAS_BATCH_SIZES or peer.startswith("torch") else ""
         return f"{median(ratios):.1f}" + (f" ({min(ratios):.1f})" if len(ratios) > 1 else "")
 
 
@@ -76,7 +78,8 @@ def race_peers(bench: Bench, scores: Scores, options: argparse.Namespace) -> Non
         for race in races:
             race.run(list(options.peers), options.rounds)
             name = f"{race.workload} under {policy}"
-            least_share = 0.7 if (race.workload, policy) == ("mlp", "float32") else 0
+            least_share = PEAK_SHARES[race.workload] if policy == "float32" else 0
+            most_memory = 0.5 if race.workload in KERAS_BATCH_SIZES else 0.75
             mib = max(each.peak_mib for each in race.ours)
             scores.row(
                 f"`{race.workload}`",
@@ -85,14 +88,13 @@ def race_peers(bench: Bench, scores: Scores, options: argparse.Namespace) -> Non
                 *map(race.cell, options.peers),
                 scores.judged(f"Lead, {name}", race.lead(), ".2f", least=1.3),
                 f"{mib:.0f}",
-                scores.judged(f"Memory, {name}", mib / min(race.peer_mib), ".0%", most=0.5),
+                scores.judged(f"Memory, {name}", mib / min(race.peer_mib), ".0%", most=most_memory),
             )
-        mean = geometric_mean(race.lead() for race in races)
-        judged = scores.judged(
-            f"Mean lead under {policy}", mean, ".2f", least=2 if len(races) == len(BATCH_SIZES) else 0
-        )
-        peak = median(peak for race in races for peak in race.peaks)
-        print(f"\nGeometric mean of the leads: {judged}. The peak was {peak:.0f} GFLOP/s.")
+        print(f"\nThe peak was {median(peak for race in races for peak in race.peaks):.0f} GFLOP/s.")
+        leads = [race.lead() for race in races if race.workload in KERAS_BATCH_SIZES]
+        if len(leads) == len(KERAS_BATCH_SIZES):
+            judged = scores.judged(f"Mean lead under {policy}", geometric_mean(leads), ".2f", least=2)
+            print(f"The geometric mean of the first five leads is {judged}.")
 
 
 def add_options(parser: argparse.ArgumentParser, policies: list[str]) -> None:

@@ -13,10 +13,11 @@ from typing import Any
 HERE = Path(__file__).parent
 PROGRAMS = HERE.parent / "build/bin"
 KERAS_BATCH_SIZES = {"mlp": 256, "cnn": 128, "seq2seq": 64, "transformer": 32, "efficientnet_b0": 8}
-PRETRAINED_BATCH_SIZES = {"resnet18": 16, "minilm": 16, "distilgpt2": 4, "smollm2": 4}
-BATCH_SIZES = KERAS_BATCH_SIZES | PRETRAINED_BATCH_SIZES
+PRETRAINED_BATCH_SIZES = {"resnet18": 16, "minilm": 16, "distilgpt2": 4, "smollm2": 4, "flan_t5_small": 1}
 STEPS = {"mlp": 120, "cnn": 80, "seq2seq": 40, "transformer": 40, "efficientnet_b0": 12}
 STEPS |= {"resnet18": 5, "minilm": 5, "distilgpt2": 4, "smollm2": 3}
+# Of the workloads whose steps are timed.
+BATCH_SIZES = {workload: (KERAS_BATCH_SIZES | PRETRAINED_BATCH_SIZES)[workload] for workload in STEPS}
 
 
 @dataclass
@@ -98,10 +99,12 @@ class Bench:
     def tool(self, name: str, *arguments: object) -> Ran:
         return run(self.program.with_name(name), *arguments)
 
-    def train(self, model: Path, *options: object, environment: dict[str, str] | None = None) -> Ran:
+    def train(
+        self, model: Path, *options: object, environment: dict[str, str] | None = None, store: Path | None = None
+    ) -> Ran:
         with tempfile.TemporaryDirectory(dir=self.folder) as place:
-            store = ["--store", f"{place}/runs.sqlite", "--backend", "cpu"]
-            return run(self.program, "train", model, *store, "--json", *options, environment=environment)
+            fixed = ["--store", store or f"{place}/runs.sqlite", "--backend", "cpu"]
+            return run(self.program, "train", model, *fixed, "--json", *options, environment=environment)
 
     def with_package(self, *arguments: object) -> Ran:
         """Runs the Python that has PyTorch, with our package and this program."""
@@ -117,12 +120,17 @@ class Bench:
         return self.folder / f"{workload}.{'mantissa' if is_pretrained else 'keras'}"
 
     def train_workload(
-        self, workload: str, policy: str, *options: object, environment: dict[str, str] | None = None
+        self,
+        workload: str,
+        policy: str,
+        *options: object,
+        environment: dict[str, str] | None = None,
+        store: Path | None = None,
     ) -> Ran:
         model = self.written(workload)
         data = ["--data", model.with_suffix(".npz")] if workload in KERAS_BATCH_SIZES else []
         common = "--batch-size", BATCH_SIZES[workload], "--policy", policy, "--no-backup"
-        return self.train(model, *data, *common, *options, environment=environment)
+        return self.train(model, *data, *common, *options, environment=environment, store=store)
 
     def time(self, workload: str, policy: str, twin: bool = False, environment: dict[str, str] | None = None) -> Ran:
         options = ["--steps", STEPS[workload], "--no-probes", *([] if twin else ["--no-twin"])]

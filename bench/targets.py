@@ -11,7 +11,8 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from running import HERE, Bench, Ran, Scores, run
+from answers import answers, probes, skips, sweep
+from running import HERE, KERAS_BATCH_SIZES, Bench, Ran, Scores, run
 
 from compare import add_options, race_peers
 
@@ -51,13 +52,16 @@ def formats(bench: Bench, scores: Scores, options: argparse.Namespace) -> None:
     is_native = bench.tool("gemm_peak", "bfloat16")["native"]
     scores.table("Over float32", *(f"`{policy}`" for policy in EMULATED), "Native bfloat16, times as fast")
     for workload in options.workloads:
-        timers = [step_ms(bench, workload, policy, emulated=True) for policy in EMULATED]
+        # The public models are too slow to be timed under every recipe.
+        limits = {policy: most for policy, most in EMULATED.items() if workload in KERAS_BATCH_SIZES or most < 1.5}
+        timers = [step_ms(bench, workload, policy, emulated=True) for policy in limits]
         timers += [step_ms(bench, workload, "mixed_bfloat16")] if is_native else []
         ratios = over(options.rounds, step_ms(bench, workload, "float32", emulated=True), *timers)
         cells = [
             scores.judged(f"Emulated {policy}, {workload}", ratio, ".2f", most=most)
-            for (policy, most), ratio in zip(EMULATED.items(), ratios, strict=False)
+            for (policy, most), ratio in zip(limits.items(), ratios, strict=False)
         ]
+        cells += [""] * (len(EMULATED) - len(limits))
         least = 1.5 if workload in ("mlp", "seq2seq") else 0
         gain = scores.judged(f"Native bfloat16, {workload}", 1 / ratios[-1], ".2f", least=least) if is_native else ""
         scores.row(f"`{workload}`", *cells, gain)
@@ -157,13 +161,25 @@ def growth(bench: Bench, scores: Scores, options: argparse.Namespace) -> None:
         )
 
 
-PARTS = {"peers": race_peers} | {part.__name__: part for part in (formats, twin, watching, window, launch, growth)}
+PARTS = {"peers": race_peers} | {
+    part.__name__: part for part in (formats, twin, probes, skips, sweep, answers, watching, window, launch, growth)
+}
+# It leaves out the slowest peers to start, and takes each figure once.
+SHORT = {
+    "parts": ["peers", "probes", "skips", "sweep", "answers"],
+    "peers": ["torch", "keras-jax"],
+    "policy": ["float32"],
+    "rounds": 1,
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     add_options(parser, ["float32", "mixed_bfloat16"])
+    parser.add_argument("--short", action="store_true", help="change the defaults so that it ends in ten minutes")
+    if parser.parse_args().short:
+        parser.set_defaults(**SHORT)
     options = parser.parse_args()
     scores = Scores()
     with tempfile.TemporaryDirectory() as folder:
