@@ -117,10 +117,6 @@ private:
         const Word* const source =
             sourceWords(at, {read.first * geometry_.columns.sources, read.count * geometry_.columns.sources});
         float* const sums = target_.outputBuffer(at, written, 1);
-        vectorized([=, width = width_] {
-            for (int64_t first = 0; first < written.count; first += width)
-                simdFor(width, [=](int64_t c) { sums[first + c] = bias[c]; });
-        });
         const std::span rows = emptyLists<IndirectRow>(steps_.size());
         geometry_.forEachPixel(lines, [&](int64_t group, int64_t from, int64_t to) {
             rows[group].push_back({from * depth_ - read.first * sourceLine, to * width_ - written.first});
@@ -138,7 +134,8 @@ private:
                                                     sums + columns.first,
                                                     rows[group],
                                                     {stepFrom(first), stepFrom(first + kc)},
-                                                    columns.count});
+                                                    columns.count,
+                                                    first == 0 ? bias + columns.first : nullptr});
                 }
             }
         });

@@ -7,17 +7,20 @@
 namespace mantissa::cpu {
 namespace {
 
-/// Multiplies `Height` rows by one micro-panel of B, of which `columns` are wanted.
+/// Multiplies `Height` rows by the micro-panel of B that starts at `column`.
 template <class Isa, int64_t Height, int64_t Width>
-void multiplyTile(const IndirectBlock& block, const IndirectRow* rows, const float* b, float* c, int64_t columns) {
+void multiplyTile(const IndirectBlock& block, const IndirectRow* rows, int64_t column) {
     using Vector = typename Isa::Vector;
     constexpr int64_t kLanes = sizeof(Vector) / sizeof(float);
     Vector acc[Height * Width] = {};  // NOLINT(modernize-avoid-c-arrays): a template argument loses its attributes.
-    std::array<const float*, Height> a{};
+    const Word* const b = block.b.words + column / (Isa::kVectors * kLanes) * block.b.panelStride;
+    float* const c = block.c + column;
+    std::array<const Word*, Height> a{};
 #pragma GCC unroll 6
     for (int64_t r = 0; r < Height; ++r) {
         a[r] = block.a + rows[r].a;
-        __builtin_prefetch(c + rows[r].c);
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < Width; ++v) __builtin_prefetch(c + rows[r].c + v * kLanes);
     }
 #pragma GCC unroll 2
     for (const IndirectStep step : block.steps) {
@@ -30,29 +33,34 @@ void multiplyTile(const IndirectBlock& block, const IndirectRow* rows, const flo
             Isa::multiplyAdd(acc[i], aValue, bValues[i % Width]);
         }
     }
-#pragma GCC unroll 24
-    for (int64_t i = 0; i < Height * Width; ++i) {
-        const int64_t lanes = i % Width + 1 < Width ? kLanes : columns - (Width - 1) * kLanes;
-        float* const to = c + rows[i / Width].c + i % Width * kLanes;
-        Vector before;
-        Isa::load(before, to, lanes);
-        acc[i] += before;
-        Isa::store(acc[i], to, lanes);
+    const int64_t lastLanes = std::min(kLanes, block.columns - column - (Width - 1) * kLanes);
+    const float* const bias = block.bias;
+#pragma GCC unroll 6
+    for (int64_t r = 0; r < Height; ++r) {
+        float* const to = c + rows[r].c;
+        const float* const from = bias != nullptr ? bias + column : to;
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < Width; ++v) {
+            const int64_t lanes = v + 1 < Width ? kLanes : lastLanes;
+            Vector sum;
+            Isa::load(sum, from + v * kLanes, lanes);
+            sum += acc[r * Width + v];
+            Isa::store(sum, to + v * kLanes, lanes);
+        }
     }
 }
 
 /// Picks the smallest tile that holds `height` rows and `columns` columns.
 template <class Isa, int64_t Height = kMr, int64_t Width = Isa::kVectors>
-void multiplyFittingTile(const IndirectBlock& block, const IndirectRow* rows, int64_t height, const float* b, float* c,
-                         int64_t columns) {
+void multiplyFittingTile(const IndirectBlock& block, const IndirectRow* rows, int64_t height, int64_t column) {
     if constexpr (Height > 1) {
-        if (height < Height) return multiplyFittingTile<Isa, Height - 1, Width>(block, rows, height, b, c, columns);
+        if (height < Height) return multiplyFittingTile<Isa, Height - 1, Width>(block, rows, height, column);
     }
     if constexpr (Width > 1) {
-        if (columns <= (Width - 1) * static_cast<int64_t>(sizeof(typename Isa::Vector) / sizeof(float)))
-            return multiplyFittingTile<Isa, Height, Width - 1>(block, rows, height, b, c, columns);
+        if (block.columns - column <= (Width - 1) * static_cast<int64_t>(sizeof(typename Isa::Vector) / sizeof(float)))
+            return multiplyFittingTile<Isa, Height, Width - 1>(block, rows, height, column);
     }
-    Isa::run([=, &block] { multiplyTile<Isa, Height, Width>(block, rows, b, c, columns); });
+    Isa::run([=, &block] { multiplyTile<Isa, Height, Width>(block, rows, column); });
 }
 
 template <class Isa>
@@ -61,10 +69,8 @@ void multiplyTiles(const IndirectBlock& block) {
     for (int64_t row = 0; row < std::ssize(block.rows);) {
         // A tile of one or two rows would wait on its own sums, so the last two tiles share their rows.
         const int64_t left = std::ssize(block.rows) - row, height = left <= kMr ? left : std::min(kMr, (left + 1) / 2);
-        const float* b = block.b.words;
-        for (int64_t column = 0; column < block.columns; column += kNr, b += block.b.panelStride)
-            multiplyFittingTile<Isa>(block, &block.rows[row], height, b, block.c + column,
-                                     std::min(kNr, block.columns - column));
+        for (int64_t column = 0; column < block.columns; column += kNr)
+            multiplyFittingTile<Isa>(block, &block.rows[row], height, column);
         row += height;
     }
 }
@@ -72,7 +78,7 @@ void multiplyTiles(const IndirectBlock& block) {
 }  // namespace
 
 void multiplyIndirect([[maybe_unused]] const MicroKernel& microKernel, const IndirectBlock& block) {
-    if (block.steps.empty()) return;
+    if (block.steps.empty() && block.bias == nullptr) return;
 #ifdef __x86_64__
     if (microKernel.usesBfloat16Pairs()) return multiplyTiles<Avx512Bfloat16>(block);
     if (simdLevel() == SimdLevel::Avx512) return multiplyTiles<Avx512>(block);

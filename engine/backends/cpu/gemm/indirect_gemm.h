@@ -27,6 +27,8 @@ struct IndirectBlock {
     std::span<const IndirectRow> rows;
     std::span<const IndirectStep> steps;
     int64_t columns;
+    /// If given, every row of C starts from this one, and what C held is not read.
+    const float* bias = nullptr;
 };
 
 /// Runs on the calling thread. The block is in the words and panels of `microKernel`, which must not be AMX's.
