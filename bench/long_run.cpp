@@ -63,8 +63,8 @@ int main(int argc, char** argv) {
         const auto* const page = window.findChild<TrainPage*>();
         auto* const show = window.findChild<QPushButton*>("showRuns");
         const auto isDrawn = [&] {
-            return !page->runs().empty() &&
-                   std::ranges::none_of(page->findChildren<StepPlot*>(), &StepPlot::needsRedraw);
+            const auto isDue = [](const StepPlot* plot) { return plot->isVisible() && plot->needsRedraw(); };
+            return !page->runs().empty() && std::ranges::none_of(page->findChildren<StepPlot*>(), isDue);
         };
         std::vector<double> times;
         for (int round = 0; round < 5; ++round) {

@@ -198,19 +198,28 @@ Executable KernelFactory::operator()(const Draw& op) const {
 }
 
 Executable KernelFactory::operator()(const Pad& op) const {
-    return [op, from = shape(op.x), to = shape(op.y), x = accessor(op.x), y = accessor(op.y)](Addresses at) {
+    return [op, from = shape(op.x), to = shape(op.y), x = accessor(op.x), y = accessor(op.y),
+            copiesBits = tensors_[op.x].format == tensors_[op.y].format &&
+                         tensors_[op.x].storage == tensors_[op.y].storage](Addresses at) {
         const int64_t channels = to[3], first = std::max<int64_t>(0, -op.left),
                       end = std::min(to[2], from[2] - op.left);
+        const auto fillWithZeros = [&](int64_t start, int64_t stop) {
+            std::fill(y.addressOf(at, start), y.addressOf(at, stop), std::byte{});
+        };
         parallelRanges(y.size(), to[2] * channels, [&](int64_t, Range range) {
             const int64_t line = range.first / range.count, row = line % to[1] + op.top;
-            float* const out = y.outputBuffer(at, range, 1);
-            std::fill_n(out, range.count, 0.0F);
-            if (row >= 0 && row < from[1] && first < end) {
-                const Range kept{((line / to[1] * from[1] + row) * from[2] + first + op.left) * channels,
-                                 (end - first) * channels};
-                std::copy_n(x.read(at, kept, 0), kept.count, out + first * channels);
+            if (row < 0 || row >= from[1] || first >= end) return fillWithZeros(range.first, range.first + range.count);
+            const Range kept{((line / to[1] * from[1] + row) * from[2] + first + op.left) * channels,
+                             (end - first) * channels};
+            const int64_t start = range.first + first * channels;
+            fillWithZeros(range.first, start);
+            if (copiesBits) {
+                std::copy(x.addressOf(at, kept.first), x.addressOf(at, kept.first + kept.count),
+                          y.addressOf(at, start));
+            } else {
+                y.write(at, {start, kept.count}, x.read(at, kept, 0));
             }
-            y.write(at, range, out);
+            fillWithZeros(start + kept.count, range.first + range.count);
         });
     };
 }

@@ -165,7 +165,7 @@ struct ArrayQuantizer {
     /// Each value has its own entry in `scales`. `first` is the index of the first value in the tensor.
     void quantize(const float* in, ScaleArrays scales, float* out, Range range, const PrefetchHints& hints) const {
         using enum RoundingMode;
-        auto* const noise = reinterpret_cast<int32_t*>(scratch(kNoiseSlot, range.count));
+        auto* const noise = mode == Stochastic ? reinterpret_cast<int32_t*>(scratch(kNoiseSlot, range.count)) : nullptr;
         if (mode == Stochastic) {
             vectorized([=, key = key] {
                 uint32_t counter = math::roundingCounter(key, static_cast<uint32_t>(range.first));
@@ -231,7 +231,7 @@ public:
     }
 
 private:
-    static constexpr int64_t kPanelElements = 2048, kMaxPanelColumns = 1024, kMinColumnsByRow = 96;
+    static constexpr int64_t kPanelElements = 1024, kMaxPanelColumns = 1024, kMinColumnsByRow = 200;
 
     /// A panel holds whole tiles, and whole groups of the Hadamard transform.
     void choosePanels() {
