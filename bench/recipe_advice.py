@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Times the advisor on a recipe twice, and sets its plans against random ones with as much narrow arithmetic.
 
-Harm is the KL divergence of a trained plan's answers from its twin's. The loss is printed too, but near bfloat16's own
-it differs more by chance than by the plan. Exits with 1 if the two searches differ or take too long, or a random plan
-does no more harm than the advisor's.
+Harm is the KL divergence of a trained plan's answers from its twin's, as a mean over seeds. The loss is printed too,
+but near bfloat16's own it differs more by chance than by the plan. Exits with 1 if the two searches differ or take too
+long, or a random plan does no more harm than the advisor's.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 from running import HERE, last_line
@@ -52,9 +53,10 @@ def beats_random_plans(options: argparse.Namespace, points: list[dict[str, Any]]
         command = options.mantissa, "train", options.project, "--policy", options.policy, *own, "--store", store
         return dict(json.loads(last_line(*command, "--no-backup", "--json", *more)))
 
-    def describe(run: dict[str, Any]) -> str:
-        loss = run["harm"]["loss"]
-        return f"{run['kl']:.4f} ({loss['value'] / loss['float32'] - 1:+.2%})"
+    def harm(plan: Plan) -> tuple[float, float]:
+        runs = [train(plan, "--steps", options.steps, "--no-probes", "--seed", seed) for seed in options.seeds]
+        losses = [run["harm"]["loss"] for run in runs]
+        return mean(run["kl"] for run in runs), mean(loss["value"] / loss["float32"] - 1 for loss in losses)
 
     train({}, "--steps", 1, "--no-twin")
     explain = [str(options.mantissa), "explain", "1", "--recipe", options.policy, "--store", str(store), "--json"]
@@ -67,9 +69,10 @@ def beats_random_plans(options: argparse.Namespace, points: list[dict[str, Any]]
         draws = random.Random(0)
         plans = [point["layer_policies"]]
         plans += [random_plan(plans[0], shares, draws) for _ in range(RANDOM_PLANS)]
-        own, *others = (train(plan, "--steps", options.steps, "--no-probes") for plan in plans)
-        print(f"| {point['narrow_share']:.0%} | {describe(own)} | {', '.join(map(describe, others))} |", flush=True)
-        passed &= own["kl"] < min(other["kl"] for other in others)
+        own, *others = map(harm, plans)
+        first, *rest = (f"{kl:.4f} ({loss:+.2%})" for kl, loss in (own, *others))
+        print(f"| {point['narrow_share']:.0%} | {first} | {', '.join(rest)} |", flush=True)
+        passed &= own < min(others)
     return passed
 
 
@@ -78,6 +81,7 @@ def main() -> int:
     parser.add_argument("project", type=Path, help="with validation data, as `mantissa export-model` writes it")
     parser.add_argument("--policy", default="nvfp4")
     parser.add_argument("--steps", type=int, default=4, help="of the runs in which plans are compared")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of those runs")
     parser.add_argument("--shares", type=float, nargs="*", default=[], help="also compare the curve's plans near these")
     parser.add_argument("--mantissa", type=Path, default=HERE.parent / "build/bin/mantissa")
     options = parser.parse_args()
