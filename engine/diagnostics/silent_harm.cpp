@@ -43,13 +43,15 @@ void findOutliers(const ProbeResult& probed, std::vector<Cause>& found) {
     constexpr double kOfValues = 0.5, kOfGradients = 0.9;
     for (const LayerStatistics& layer : probed.record.layers) {
         if (!layer.ownRecipe || !layer.policy.recipe) continue;
+        const RecipeStatistics& measured = *layer.ownRecipe;
+        const Recipe& recipe = *layer.policy.recipe;
         for (const OperandRole role : kOperandRoles) {
             const bool isForward = role == OperandRole::FpropInput || role == OperandRole::FpropWeight;
-            const double flushed = (*layer.ownRecipe)[role].value_or(OperandStatistics{}).flushed;
+            const double flushed = measured[role].value_or(OperandStatistics{}).flushed;
             if (flushed < (isForward ? kOfValues : kOfGradients)) continue;
             const std::string tensor = std::array{"its input", "its weight", "the gradient of its output"}.at(
                 static_cast<size_t>(tensorOf(role)));
-            const Format element = (*layer.policy.recipe)[role].element;
+            const Format element = recipe[role].element;
             found.push_back(
                 {layer.layer,
                  isForward ? StepPass::Forward : StepPass::Backward,

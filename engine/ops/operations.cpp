@@ -57,8 +57,8 @@ Operands rnnOperands(std::string_view name, Op& op, const TensorId& firstWritten
     return {name, {ids.begin(), written}, {written, ids.end()}};
 }
 
-Operands presentOperands(Operation& operation) {
-    Operands operands = std::visit(
+Operands allOperands(Operation& operation) {
+    return std::visit(
         Overloaded{
             [](Map& op) { return Operands{"Map", {&op.x}, {&op.y}}; },
             [](MapGrad& op) { return Operands{"MapGrad", {&op.x, &op.dy}, {&op.dx}}; },
@@ -126,6 +126,10 @@ Operands presentOperands(Operation& operation) {
             [](RnnGrad& op) { return rnnOperands("RnnGrad", op, op.dprojected); },
         },
         operation);
+}
+
+Operands presentOperands(Operation& operation) {
+    Operands operands = allOperands(operation);
     const auto isAbsent = [](const TensorId* id) { return id == nullptr || *id == kNoTensor; };
     std::erase_if(operands.reads, isAbsent);
     std::erase_if(operands.writes, isAbsent);

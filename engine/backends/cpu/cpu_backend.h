@@ -20,8 +20,8 @@ struct CpuOptions {
     bool useOneDnnMatMul = false;
 };
 
-/// Uses oneDNN only for general convolutions, our own GEMM for matrix multiplication, and vectorised, threaded loops
-/// for the rest. Most operations on float64 or integers fall back to the reference back end, on one thread.
+/// Uses our own GEMM for matmuls and most convolutions, oneDNN for the other convolutions, and vectorised, threaded
+/// loops for the rest. Most operations on float64 or integers fall back to the reference back end, on one thread.
 std::unique_ptr<Backend> makeCpuBackend(const CpuOptions& options = {});
 
 /// From now on, the kernels that the calling thread runs take only their share of the cores, as one of so many `jobs`.

@@ -26,7 +26,7 @@ void countBins(const int16_t* bins, int64_t count, int32_t lowest, int32_t highe
         return;
     }
     vectorized([=, counts = partial.counts.data()] {
-        for (auto bin = static_cast<int16_t>(lowest); bin <= highest; ++bin) {
+        for (auto bin = static_cast<int16_t>(lowest), last = static_cast<int16_t>(highest); bin <= last; ++bin) {
             int16_t found = 0;
             for (int64_t i = 0; i < count; ++i) found = static_cast<int16_t>(found + (bins[i] == bin ? 1 : 0));
             counts[bin] += found;

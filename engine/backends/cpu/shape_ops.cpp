@@ -98,8 +98,8 @@ Executable KernelFactory::operator()(const Transpose& op) const {
         if (source.strides[axis] != 1 || sizes[axis] == 1) continue;
         // Axes that stay together, as the two of a convolution's window do, count as one.
         Shape result = sizes;
-        for (size_t before = axis; before-- > 0 && source.strides[before] == result[axis];)
-            result[axis] *= std::exchange(result[before], 1);
+        for (size_t before = axis; before > 0 && source.strides[before - 1] == result[axis]; --before)
+            result[axis] *= std::exchange(result[before - 1], 1);
         constexpr int64_t kSmallestTile = 8;
         if (std::min(result[axis], elementCount(result, axis + 1, result.size())) >= kSmallestTile)
             return tiledTranspose(accessor(op.x), accessor(op.y), result, source, axis);

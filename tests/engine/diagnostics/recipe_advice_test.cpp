@@ -44,6 +44,7 @@ Advice recipeAdviceFor(const ToyProblem& problem, const AdviceLimits& limits = {
 
 std::string policiesOf(const Advice& advice) {
     std::vector<std::string> all;
+    all.reserve(advice.kept.size());
     for (const Advice::KeptLayer& kept : advice.kept) all.push_back(kept.layer + '=' + kept.policy.name());
     return joined(all);
 }

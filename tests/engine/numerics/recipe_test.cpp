@@ -70,6 +70,7 @@ private Q_SLOTS:
     void optionsSelectOperandsByTensorOrByProduct() {
         const Recipe recipe = parseRecipe("mxfp8+gradient.element:float8_e5m2+wgrad.input.block:row+fprop.hadamard:on");
         std::vector<std::string> described;
+        described.reserve(recipe.operands.size());
         for (const Quantization& operand : recipe.operands)
             described.push_back(
                 fmt::format("{} {} {}", operand.element.exponentBits, operand.blockLength, operand.hadamard));
