@@ -57,8 +57,8 @@ struct Recipe {
     /// Returns the element format with the fewest bits, or of those the first.
     Format narrowestElement() const;
     int64_t featureMultiple() const;
-    /// Whether weights are quantized as they are stored, and not after their cast to the compute format. That is so in the
-    /// recipes that are named after a library.
+    /// Whether weights are quantized as they are stored, and not after their cast to the compute format. That is so in
+    /// the recipes that are named after a library.
     bool readsMasterWeights() const { return named(base).linearOnly; }
 
     auto operator<=>(const Recipe&) const = default;

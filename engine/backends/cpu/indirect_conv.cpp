@@ -304,8 +304,8 @@ Executable KernelFactory::indirect(const Conv& op) const {
         tensors_[op.image].size() > INT32_MAX / 4)
         return {};
     const bool isForKernel = op.pass == Conv::Pass::KernelGradient;
-    // With a few weights for each filter, as on a grey image, a tile is mostly overhead. oneDNN then does better, but
-    // for the kernel's gradient below AVX-512.
+    // With a few weights for each filter, as on a grey image, a tile is mostly overhead. oneDNN then does the forward
+    // pass faster, and with AVX-512 the kernel's gradient too.
     constexpr int64_t kFewestWeights = 16;
     if (elementCount(shape(op.kernel), 0, 3) < kFewestWeights &&
         (isForKernel ? simdLevel() == SimdLevel::Avx512 : op.pass == Conv::Pass::Forward))
