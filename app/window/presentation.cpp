@@ -1,5 +1,6 @@
 #include "app/window/presentation.h"
 
+#include <QEvent>
 #include <QMenuBar>
 #include <QScreen>
 #include <QStatusBar>
