@@ -36,6 +36,10 @@ class Race:
         self.ratios: dict[str, list[float]] = defaultdict(list)
         self.peer_mib: list[float] = []
 
+    def is_written_for(self, peer: str) -> bool:
+        """The public models have no Keras version."""
+        return self.workload in KERAS_BATCH_SIZES or peer.startswith("torch")
+
     def time_ours(self) -> float:
         self.peaks.append(self.bench.tool("gemm_peak", self.policy.removeprefix("mixed_"))["gigaflops"])
         self.ours.append(self.bench.time(self.workload, self.policy))
@@ -44,7 +48,7 @@ class Race:
 
     def run(self, peers: list[str], rounds: int) -> None:
         self.bench.written(self.workload)
-        peers = [peer for peer in peers if self.workload in KERAS_BATCH_SIZES or peer.startswith("torch")]
+        peers = [peer for peer in peers if self.is_written_for(peer)]
         before = self.time_ours()
         for _ in range(rounds):
             for peer in peers:
@@ -67,7 +71,7 @@ class Race:
     def cell(self, peer: str) -> str:
         ratios = self.ratios.get(peer)
         if not ratios:
-            return "fails" if self.workload in KERAS_BATCH_SIZES or peer.startswith("torch") else ""
+            return "fails" if self.is_written_for(peer) else ""
         return f"{median(ratios):.1f}" + (f" ({min(ratios):.1f})" if len(ratios) > 1 else "")
 
 

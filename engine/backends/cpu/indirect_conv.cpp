@@ -3,8 +3,8 @@
 
 #include "engine/backends/cpu/conv_geometry.h"
 #include "engine/backends/cpu/gemm/blocking.h"
+#include "engine/backends/cpu/gemm/gemm.h"
 #include "engine/backends/cpu/gemm/indirect_gemm.h"
-#include "engine/backends/cpu/gemm/packing.h"
 #include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/onednn.h"
 #include "engine/backends/cpu/per_channel.h"
@@ -26,7 +26,7 @@ std::span<std::vector<Item>> emptyLists(size_t count) {
     return std::span(lists).first(count);
 }
 
-/// Makes each word of a value from `low` and one from `high`. For use inside vectorized().
+/// Interleaves two arrays of bfloat16 values into pairs. For use inside vectorized().
 void pairUp(const uint16_t* low, const uint16_t* high, Word* words, int64_t count) {
     simdFor(count, [=](int64_t i) { words[i] = std::bit_cast<Word>(low[i] | static_cast<uint32_t>(high[i]) << 16U); });
 }
@@ -148,8 +148,10 @@ private:
     ConvGeometry geometry_;
     bool isForward_;
     FloatAccessor source_, target_, kernel_, bias_;
-    int64_t channels_, depth_;                      // Of a source pixel, in values and in words.
-    int64_t width_, taps_;                          // The first is the target's channels.
+    int64_t channels_;  // Of the source.
+    int64_t depth_;     // The words that hold a source pixel's channels.
+    int64_t width_;     // The target's channels.
+    int64_t taps_;
     std::vector<std::vector<IndirectStep>> steps_;  // By group of pixels.
 };
 
@@ -310,15 +312,13 @@ Executable KernelFactory::indirect(const Conv& op) const {
     if (elementCount(shape(op.kernel), 0, 3) < kFewestWeights &&
         (isForKernel ? simdLevel() == SimdLevel::Avx512 : op.pass == Conv::Pass::Forward))
         return {};
-    const TensorType &source = tensors_[op.pass == Conv::Pass::ImageGradient ? op.features : op.image],
-                     &other = tensors_[isForKernel ? op.features : op.kernel];
-    const MicroKernel* microKernel = &MicroKernel::forFloat32();
-    if (source.storage == Storage::Bfloat16 && other.storage == Storage::Bfloat16 && hasNativeBfloat16()) {
-        if (hasAmx()) return {};
-        if (!isForKernel || images % 2 == 0) microKernel = MicroKernel::forBfloat16();
-    }
-    if (isForKernel) return WeightGradientKernel(op, tensors_, *microKernel);
-    return SlidingKernel(op, tensors_, *microKernel, oneDnn_);
+    const MicroKernel& microKernel =
+        selectMicroKernel(tensors_[op.pass == Conv::Pass::ImageGradient ? op.features : op.image].storage,
+                          tensors_[isForKernel ? op.features : op.kernel].storage);
+    if (microKernel.usesAmx()) return {};
+    if (!isForKernel) return SlidingKernel(op, tensors_, microKernel, oneDnn_);
+    // An odd batch cannot be split into pairs of images.
+    return WeightGradientKernel(op, tensors_, images % 2 == 0 ? microKernel : MicroKernel::forFloat32());
 }
 
 }  // namespace mantissa::cpu

@@ -33,7 +33,7 @@ public:
     PrepackedGemm(const MatMul& op, const std::vector<TensorType>& tensors, OneDnn& oneDnn, size_t& workspaceBytes)
         : op_(op), oneDnn_(oneDnn), offset_(workspaceBytes) {
         std::tie(a_, b_) = gemmOperands(op, tensors);
-        microKernel_ = &selectMicroKernel(a_, b_);
+        microKernel_ = &selectMicroKernel(a_.storage, b_.storage);
         steps_ = a_.steps(*microKernel_);
         kc_ = kcFor(steps_);
         wordsPerKBlock_ = GemmOperand::packedBSize(*microKernel_, b_.lines, kc_);

@@ -175,8 +175,11 @@ private Q_SLOTS:
         const WindowAxis axis{3, 1, 1, 1, 1};
         wide.op = {Conv::Pass::Forward, {axis, axis}, 1, 0, 1, 2};
         // Several blocks of channels and of filters; many bands of lines; and lines that are longer than a block.
-        for (const auto& [image, filters] :
-             {std::pair{Shape{2, 3, 4, 200}, 150}, {{5, 21, 20, 17}, 9}, {{6, 15, 20, 18}, 9}, {{2, 3, 600, 3}, 18}}) {
+        for (const auto& [image, filters] : {std::pair{Shape{2, 3, 4, 200}, 150},
+                                             {{5, 21, 20, 17}, 9},
+                                             {{6, 15, 20, 18}, 9},
+                                             {{1, 3, 600, 3}, 18},
+                                             {{2, 3, 600, 3}, 18}}) {
             wide.shapes = {image, {3, 3, image[3], filters}, {image[0], image[1], image[2], filters}};
             for (const int threads : {1, 3}) {
                 wide.format = threads == 1 ? kFloat32 : kBfloat16;

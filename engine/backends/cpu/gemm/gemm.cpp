@@ -19,8 +19,8 @@ constexpr int64_t kEpilogueElements = 3072, kMaxEpilogueRows = 96;
 
 }  // namespace
 
-const MicroKernel& selectMicroKernel(const GemmOperand& a, const GemmOperand& b) {
-    const bool areBfloat16 = a.storage == Storage::Bfloat16 && b.storage == Storage::Bfloat16;
+const MicroKernel& selectMicroKernel(Storage a, Storage b) {
+    const bool areBfloat16 = a == Storage::Bfloat16 && b == Storage::Bfloat16;
     return areBfloat16 && MicroKernel::forBfloat16() != nullptr ? *MicroKernel::forBfloat16()
                                                                 : MicroKernel::forFloat32();
 }
@@ -126,7 +126,7 @@ private:
 };
 
 Gemm::Gemm(const GemmOperand& a, const GemmOperand& b, int64_t threads)
-    : a_(a), b_(b), microKernel_(&selectMicroKernel(a, b)) {
+    : a_(a), b_(b), microKernel_(&selectMicroKernel(a.storage, b.storage)) {
     constexpr int64_t kMultiplyAddsPerThread = 1 << 18;
     const int64_t multiplyAdds = a.lines * a.depth * std::max(b.lines, microKernel_->lanes());
     partitionAmong(std::clamp<int64_t>(multiplyAdds / kMultiplyAddsPerThread, 1, threads));

@@ -8,7 +8,7 @@ namespace mantissa::cpu {
 
 /// The bfloat16 micro-kernel if both operands are stored as bfloat16 and the processor has one, or else the float32
 /// one.
-const MicroKernel& selectMicroKernel(const GemmOperand& a, const GemmOperand& b);
+const MicroKernel& selectMicroKernel(Storage a, Storage b);
 
 /// The block size along K (kc in BLIS) for a reduction of `steps` steps. Blocking keeps the operands in the cache and
 /// the rounding error small.

@@ -50,7 +50,7 @@ void multiplyTile(const IndirectBlock& block, const IndirectRow* rows, int64_t c
     }
 }
 
-/// Picks the smallest tile that holds `height` rows and `columns` columns.
+/// Picks the smallest tile that holds `height` rows and the columns from `column` on, up to one micro-panel.
 template <class Isa, int64_t Height = kMr, int64_t Width = Isa::kVectors>
 void multiplyFittingTile(const IndirectBlock& block, const IndirectRow* rows, int64_t height, int64_t column) {
     if constexpr (Height > 1) {
