@@ -41,6 +41,12 @@ target_compile_options(mantissa_settings INTERFACE
     # These two change no value, and let loops with comparisons and square roots vectorise.
     -fno-trapping-math -fno-math-errno)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    # The first takes any reference that a temporary returns for a reference into it, as with JsonCursor::value().
+    # The second reports the alternatives that a std::variant does not hold, whenever one is moved.
+    target_compile_options(mantissa_settings INTERFACE -Wno-dangling-reference -Wno-maybe-uninitialized)
+endif()
+
 # {fmt} is linked where it is installed. Its headers alone will do too, such as those that come with PyTorch.
 find_package(fmt QUIET)
 if(fmt_FOUND)

@@ -25,11 +25,14 @@ CallArguments inputsAndMasks(const ExportedCall& call, TensorMap& tensors, Funct
     const LayerSpec& spec = call.spec;
     const bool isMultiHead = spec.has(LayerTrait::ProjectedAttention), merges = spec.has(LayerTrait::Merges);
     std::vector<Source> inputs = call.inputs;
-    if (isMultiHead && inputs.size() == 1)
-        inputs.push_back(inputs[0]);     // Keras needs the value even in self-attention.
+    // Keras needs the value even in self-attention.
+    if (isMultiHead && inputs.size() == 1) inputs.push_back(inputs[0]);
     std::vector<const char*> maskPorts;  // By input.
-    if (spec.hasPort(kMaskPort) && !spec.has(LayerTrait::KerasTakesNoMask)) maskPorts = {kMaskPort};
-    if (spec.hasPort("query_mask")) maskPorts = {"query_mask", "value_mask", "key_mask"};
+    if (spec.hasPort("query_mask")) {
+        maskPorts = std::vector{"query_mask", "value_mask", "key_mask"};
+    } else if (spec.hasPort(kMaskPort) && !spec.has(LayerTrait::KerasTakesNoMask)) {
+        maskPorts.push_back(kMaskPort);
+    }
     Value::List values;
     Config keywords;
     for (size_t i = 0; i < inputs.size(); ++i) {
