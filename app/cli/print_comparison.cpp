@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "app/cli/print_table.h"
+#include "app/cli/print_text.h"
 
 namespace mantissa::cli {
 namespace {
@@ -48,9 +48,9 @@ int printComparison(Store& store, const std::vector<int64_t>& ids, const Measure
     }
     printTable(resultsTable(comparison));
     std::cout << '\n';
-    for (const SeedGroup& group : comparison.groups) std::cout << group.message << (group.message.empty() ? "" : "\n");
-    std::cout << describeFrameworks(comparison) << '\n';
-    if (const std::string repeats = describeRepeats(comparison); !repeats.empty()) std::cout << repeats << '\n';
+    for (const SeedGroup& group : comparison.groups) printParagraph(group.message);
+    printParagraph(describeFrameworks(comparison));
+    printParagraph(describeRepeats(comparison));
     printSection("What differs:", settingsTable(comparison));
     printSection(fmt::format("{}, as the mean over the probes:", measure.title),
                  LayerComparison(comparison, measure).table(measure));

@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "app/cli/notices.h"
-#include "app/cli/print_table.h"
+#include "app/cli/print_text.h"
 #include "engine/data/text/corpus.h"
 #include "engine/io/json.h"
 #include "engine/io/unicode.h"

@@ -6,6 +6,7 @@
 #include <iomanip>
 #include <iostream>
 
+#include "app/cli/print_text.h"
 #include "engine/diagnostics/verdict/verdict_message.h"
 #include "engine/project/framework_notes.h"
 #include "engine/runs/explain_run.h"
@@ -21,12 +22,15 @@ bool printsToATerminal() {
     return isatty(STDOUT_FILENO) != 0 && std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr;
 }
 
+std::string describeMetric(double value) {
+    return std::isnan(value) ? "nan" : describeQuantity(value);  // A NaN's sign means nothing.
+}
+
 std::string describeValidation(const ValidationRecord& validation) {
     std::vector<std::string> parts;
     for (const Metric& metric : validation.metrics) {
-        parts.push_back(fmt::format("{} {:.4g}", metric.name(), std::isnan(metric.value) ? NAN : metric.value));
-        if (metric.twin)
-            parts.back() += fmt::format(" (float32 twin {:.4g})", std::isnan(*metric.twin) ? NAN : *metric.twin);
+        parts.push_back(fmt::format("{} {}", metric.name(), describeMetric(metric.value)));
+        if (metric.twin) parts.back() += fmt::format(" (float32 twin {})", describeMetric(*metric.twin));
     }
     return fmt::format("Step {}: {}.", validation.step, joined(parts));
 }
@@ -49,9 +53,9 @@ TrainReporter::TrainReporter(std::vector<RunLog> runs, bool json, int64_t firstS
 
 void TrainReporter::printLine(const RunLog& run, const std::string& text) {
     if (json_) return;
-    std::cout << (showsBar_ ? kClearLine : "") << (runs_.size() > 1 ? "[" + run.info.variant + "] " : "") << text
-              << '\n'
-              << std::flush;
+    std::cout << (showsBar_ ? kClearLine : "");
+    printParagraph(runs_.size() > 1 ? fmt::format("[{}] {}", run.info.variant, text) : text);
+    std::cout.flush();
 }
 
 void TrainReporter::report(const Record& record) {
@@ -96,9 +100,9 @@ void TrainReporter::showProgress(const RunLog& run, const StepRecord& step) {
 void TrainReporter::printSummary() {
     for (const RunLog& run : runs_) {
         if (json_) std::cout << jsonLine(summaryFields(run)) << '\n';
-        printLine(run, fmt::format("Run {} {} after {}, {} skipped, at {:.1f} ms a step.", run.info.id,
+        printLine(run, fmt::format("Run {} {} after {}, {} skipped, at {} ms a step.", run.info.id,
                                    kRunStatuses.of(run.totals.status), counted(run.totals.steps, "step"),
-                                   run.totals.skippedSteps, run.totals.stepMilliseconds));
+                                   run.totals.skippedSteps, describeMagnitude(run.totals.stepMilliseconds)));
         const Evidence evidence = evidenceOf(run);
         if (const std::string divergence = describeDivergence(evidence); !divergence.empty())
             printLine(run, divergence);

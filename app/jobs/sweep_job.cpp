@@ -81,9 +81,9 @@ public:
         for (std::future<void>& lane : lanes) lane = std::async(std::launch::async, &Sweep::runLane, this);
         for (std::future<void>& lane : lanes) {
             while (lane.wait_for(kReportInterval) != std::future_status::ready)
-                std::ranges::for_each(takeReports(), report);
+                std::ranges::for_each(takeReports(), std::cref(report));
         }
-        std::ranges::for_each(takeReports(), report);
+        std::ranges::for_each(takeReports(), std::cref(report));
         for (std::future<void>& lane : lanes) lane.get();
         std::vector<int64_t> all;
         std::ranges::copy_if(std::views::join(ids_), std::back_inserter(all), [](int64_t id) { return id != 0; });
@@ -110,8 +110,8 @@ private:
 
     /// Returns false if this lane has no more to do.
     bool trainNext() {
-        std::unique_lock starting(
-            startMutex_);  // It is held until the runs have their ids, which keeps those in order.
+        // This is held until the runs have their ids, which keeps those in order.
+        std::unique_lock starting(startMutex_);
         // Each job has its own copy of the data.
         if (next_ == experiments_.size() || mustStop() || (running_ > 0 && freeBytesOnHost() < freeAtStart_ / 2))
             return false;

@@ -28,13 +28,23 @@ std::vector<LayerReport> reportLayers(const Graph& graph, const LoweredModel& mo
         report.outputDtype = dtypeOf(program.type(model.results[node].front().tensor));
     }
 
+    // A framework may cast a variable in the midst of a layer's formula, as Keras does in Normalization.
+    std::map<TensorId, Format> castTo;
+    for (const auto& [operation, origin] : program.instructions) {
+        const Map* const map = std::get_if<Map>(&operation);
+        if (map != nullptr && map->function.isIdentity() && program.type(map->y).isReal())
+            castTo.emplace(program.owner(map->x), program.format(map->y));
+    }
     std::set<TensorId> variables;
     for (const Variable& variable : model.variables) {
         variables.insert(variable.tensor);
         const std::string stored = dtypeOf(variable.type);
+        const auto cast = castTo.find(variable.tensor);
+        const Format readAs =
+            variable.readAs == variable.type.format && cast != castTo.end() ? cast->second : variable.readAs;
         reports[reportIndices.at(variable.layer)].variables.push_back(
             {variable.name.substr(variable.layer.size() + 1), variable.type.shape, stored,
-             variable.type.isReal() ? variable.readAs.name() : stored,
+             variable.type.isReal() ? readAs.name() : stored,
              variable.trainable ? model.policies.at(variable.layer).slotFormat().name() : ""});
     }
     for (const auto& [operation, origin] : program.instructions) {

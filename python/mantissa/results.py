@@ -17,6 +17,10 @@ _SHOWN_ROWS = 40
 _LINE_WIDTH = 120
 
 
+def _wrapped(text: str) -> str:
+    return "\n".join(textwrap.fill(line, _LINE_WIDTH, break_long_words=False) for line in text.splitlines())
+
+
 class Table(list[Line]):
     """A list of dicts, which `pandas.DataFrame(table)` takes too. It shows `columns`, or else all that it has."""
 
@@ -84,16 +88,15 @@ class _Verdict:
 
     def __repr__(self) -> str:
         details = self._details()
-        message, *notices = (
-            textwrap.fill(x, _LINE_WIDTH, break_long_words=False) for x in [self.message, *self.notices]
-        )
+        message, *notices = map(_wrapped, [self.message, *self.notices])
         return "\n\n".join([f"{self._heading()}\n{message}", *([repr(details)] if details else []), *notices])
 
     def _repr_html_(self) -> str:
         details = self._details()
         return (
             f'<div style="border-left:4px solid {_COLORS[self.safety]};padding-left:12px">'
-            f"<b>{html.escape(self._heading())}</b><p>{html.escape(self.message)}</p>"
+            f"<b>{html.escape(self._heading())}</b>"
+            f"{''.join(f'<p>{html.escape(line)}</p>' for line in self.message.splitlines())}"
             f"{details._repr_html_() if details else ''}"
             f"{''.join(f'<p><small>{html.escape(notice)}</small></p>' for notice in self.notices)}</div>"
         )

@@ -103,7 +103,7 @@ def summary_of(program: Path, model: Path) -> dict[str, Any]:
     return {"message": f"exit status {done.returncode}: {' '.join(done.stderr.split())[-300:]}"}
 
 
-def print_table(title: str, cases: list[Case]) -> None:
+def print_text(title: str, cases: list[Case]) -> None:
     counts = Counter((case.keras.label, case.verdict) for case in cases)
     labels = Counter(case.keras.label for case in cases)
     print(f"{title:<44}", *(f"{heading:>12}" for heading in (*VERDICTS, "all")))
@@ -160,8 +160,8 @@ def main() -> int:
             if options.verbose and (case.is_wrong or not case.is_definite):
                 print(case, flush=True)
 
-    print_table("All draws", cases)
-    print_table(
+    print_text("All draws", cases)
+    print_text(
         "Those where float32 does not beat a constant", [case for case in cases if not case.keras.float32_learns]
     )
     decidable = [case for case in cases if case.keras.float32_learns or case.keras.label == BAD]

@@ -6,8 +6,9 @@
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
 #include "app/cli/options/save_options.h"
+#include "app/cli/options/training_options.h"
 #include "app/cli/options/verdict_options.h"
-#include "app/cli/print_table.h"
+#include "app/cli/print_text.h"
 #include "app/cli/signals.h"
 #include "app/jobs/advise_and_profile.h"
 #include "app/jobs/prediction.h"
@@ -35,6 +36,7 @@ struct AdviseOptions {
     bool inference = false, progress = false;
     std::optional<double> seconds, narrowShare;
     std::optional<int64_t> steps;  // The length of each trial run, and not of the project's training.
+    std::optional<int64_t> epochs;
     SaveOptions save;
 
     void declare(ArgumentParser& parser) {
@@ -50,6 +52,8 @@ struct AdviseOptions {
         parser
             .integer("--steps", &steps, 2, kMaxCount,
                      "Steps in each trial. Default: the project's, or as many as the budget allows")
+            .excludes("--inference");
+        parser.integer("--epochs", &epochs, 1, kMaxCount, "The length of the run to judge. Default: the project's")
             .excludes("--inference");
         parser.option("--narrow-share", "SHARE", &narrowShare,
                       "For a recipe, advise the plan that keeps this much of it, from 0 to 1");
@@ -72,10 +76,13 @@ AdviceQuestion parseQuestion(const AdviseOptions& options) {
 }
 
 void printAdviceText(const Advice& advice) {
-    std::cout << advice.summary << '\n';
+    printParagraph(advice.summary);
     std::vector<Row> rows{{"Layer", "Policy", "Evidence"}};
     for (const auto& [layer, policy, evidence] : advice.kept) rows.push_back({layer, policy.name(), evidence});
-    if (rows.size() > 1) printTable(rows);
+    if (rows.size() > 1) {
+        std::cout << '\n';
+        printTable(rows);
+    }
     if (advice.curve.empty()) return;
     std::cout << fmt::format("\nHarm{} against the share that stays narrow. Pick another with --narrow-share.\n",
                              advice.harmMeasure.empty() ? "" : ", as " + advice.harmMeasure + ",");
@@ -125,6 +132,9 @@ void printAdviceJson(const Advice& advice, const Project& project) {
 int runAdvise(const AdviseOptions& options) {
     AdviceQuestion question = parseQuestion(options);
     ProjectOverrides overrides{.split = options.split, .precision = options.precision};
+    overrides.adjustTraining = [&](TrainingConfig& training) {
+        LengthOptions{std::nullopt, options.epochs}.applyTo(training);
+    };
     if (options.inference) overrides.setData = setDataToPredict;
     Project project = options.model.loadProject(overrides);
     if (!options.seconds) question.limits.seconds = defaultAdviceSeconds(*project.weights);
@@ -146,6 +156,7 @@ int runAdvise(const AdviseOptions& options) {
             if (options.progress)
                 std::cout << jsonLine({{"progress", fraction}, {"message", message}}) << '\n' << std::flush;
         });
+    if (!options.json) std::cerr << '\n';  // It sets the trials apart from the advice.
     options.json ? printAdviceJson(advice, project) : printAdviceText(advice);
     if (advice.variant && out) {
         project.variants = {*advice.variant};

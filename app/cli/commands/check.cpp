@@ -7,7 +7,7 @@
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
 #include "app/cli/options/save_options.h"
-#include "app/cli/print_table.h"
+#include "app/cli/print_text.h"
 #include "app/cli/save_model.h"
 #include "app/jobs/backends.h"
 #include "app/jobs/training_job.h"
@@ -150,9 +150,10 @@ void printHazardJson(const Variant& variant, const Hazard& hazard) {
 void printHazards(const std::vector<Hazard>& hazards) {
     std::cout << (hazards.empty() ? "\nNo hazards.\n" : "\nHazards\n");
     for (const Hazard& hazard : hazards) {
-        std::cout << "  " << (hazard.serious ? "warning" : "note") << " [" << kHazardKinds.of(hazard.kind) << "] "
-                  << hazard.message << '\n';
-        if (hazard.fix) std::cout << "    Fix: " << hazard.fixTitle << ".\n";
+        printParagraph(fmt::format("{} [{}] {}", hazard.serious ? "warning" : "note", kHazardKinds.of(hazard.kind),
+                                   hazard.message),
+                       2);
+        if (hazard.fix) printParagraph("Fix: " + hazard.fixTitle + '.', 4);
     }
 }
 

@@ -4,7 +4,7 @@
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/resume_options.h"
 #include "app/cli/options/verdict_options.h"
-#include "app/cli/print_table.h"
+#include "app/cli/print_text.h"
 #include "app/cli/run_training.h"
 #include "engine/diagnostics/verdict/verdict_message.h"
 #include "engine/project/framework_notes.h"
@@ -112,19 +112,19 @@ void printExplanationJson(const RunLog& run, const Explanation& explanation) {
 }
 
 void printEvent(const EventRecord& event, bool withFacts) {
-    std::cout << '\n' << (event.finding ? titleOf(event.finding->kind) + ". " : "") << event.message << '\n';
+    std::cout << '\n';
+    printParagraph((event.finding ? titleOf(event.finding->kind) + ". " : "") + event.message);
     std::vector<Row> facts;
     for (const auto& [name, fact] : eventDetails(event)) facts.push_back({"  " + name, fact});
     if (withFacts && !facts.empty()) printTable(facts);
-    if (event.finding) std::cout << adviceOn(*event.finding) << '\n';
+    if (event.finding) printParagraph(adviceOn(*event.finding));
 }
 
 void printExplanationText(const RunLog& run, const Explanation& explanation) {
-    std::cout << "Run " << run.info.id << ", " << run.info.title << " under " << run.info.describePolicy() << ". "
-              << explanation.summary << '\n';
-    std::cout << explanation.verdict.message << '\n';
-    if (const std::string divergence = describeDivergence(evidenceOf(run)); !divergence.empty())
-        std::cout << divergence << '\n';
+    printParagraph(fmt::format("Run {}, {} under {}. {}", run.info.id, run.info.title, run.info.describePolicy(),
+                               explanation.summary));
+    printParagraph(explanation.verdict.message);
+    printParagraph(describeDivergence(evidenceOf(run)));
     const bool hasMore = explanation.cause || !explanation.findings.empty();
     if (explanation.verdict.safety == Safety::Safe && explanation.verdict.findings.empty() && hasMore)
         std::cout << "What follows did no harm to this run.\n";

@@ -6,7 +6,7 @@
 #include "app/cli/offscreen_qt.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/store_options.h"
-#include "app/cli/print_table.h"
+#include "app/cli/print_text.h"
 #include "app/cli/signals.h"
 #include "app/jobs/lesson_job.h"
 #include "app/reports/lesson_page.h"
@@ -77,8 +77,8 @@ void printLessonStepJson(size_t index, const LessonStep& step, const ActionOutco
 
 void printLessonStepText(size_t index, const LessonStep& step, const StepConclusion& result) {
     std::cout << '\n' << index + 1 << ". " << step.title << '\n';
-    if (!result.text.empty()) std::cout << result.text << '\n';
-    for (const std::string& surprise : result.failures) std::cout << "Not as expected: " << surprise << '\n';
+    printParagraph(result.text);
+    for (const std::string& surprise : result.failures) printParagraph("Not as expected: " + surprise);
     std::cout.flush();
 }
 

@@ -6,7 +6,7 @@
 #include "app/cli/offscreen_qt.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
-#include "app/cli/print_table.h"
+#include "app/cli/print_text.h"
 #include "app/jobs/backends.h"
 #include "engine/data/array_loader.h"
 #include "engine/data/data_summary.h"

@@ -3,7 +3,7 @@
 #include "app/cli/commands/commands.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
-#include "app/cli/print_table.h"
+#include "app/cli/print_text.h"
 #include "app/jobs/advise_and_profile.h"
 #include "engine/io/json.h"
 #include "engine/project/framework_notes.h"
@@ -52,8 +52,8 @@ int runProfile(const ProfileOptions& options) {
         if (options.json) {
             printProfileJson(profile, framework);
         } else if (&profile != &profiles.back()) {
-            std::cout << (&profile == &profiles.front() ? "" : "\n") << explainTime(profile, profiles.back()) << ' '
-                      << describeFramework(framework) << '\n';
+            std::cout << (&profile == &profiles.front() ? "" : "\n");
+            printParagraph(explainTime(profile, profiles.back()) + ' ' + describeFramework(framework));
             printTable(timeTable(profile, profiles.back()));
         }
     }

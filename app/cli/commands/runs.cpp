@@ -6,7 +6,7 @@
 #include "app/cli/commands/commands.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/store_options.h"
-#include "app/cli/print_table.h"
+#include "app/cli/print_text.h"
 #include "engine/diagnostics/memory_use.h"
 #include "engine/runs/exports/json_fields.h"
 

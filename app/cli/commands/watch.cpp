@@ -6,6 +6,7 @@
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/store_options.h"
 #include "app/cli/options/verdict_options.h"
+#include "app/cli/print_text.h"
 #include "app/cli/signals.h"
 #include "app/jobs/follow_job_log.h"
 #include "engine/runs/exports/json_fields.h"
@@ -56,9 +57,9 @@ int runWatch(const WatchOptions& options) {
         if (options.json) {
             std::cout << jsonLine(summaryFields(run, rule.tolerance)) << '\n';
         } else {
-            std::cout << fmt::format("Run {}, {} under {}: {} after {}, {} skipped.\n{}\n", id, run.info.title,
-                                     run.info.describePolicy(), kRunStatuses.of(run.totals.status),
-                                     counted(run.totals.steps, "step"), run.totals.skippedSteps, verdict.message);
+            printParagraph(fmt::format("Run {}, {} under {}: {} after {}, {} skipped.\n{}", id, run.info.title,
+                                       run.info.describePolicy(), kRunStatuses.of(run.totals.status),
+                                       counted(run.totals.steps, "step"), run.totals.skippedSteps, verdict.message));
         }
     }
     return rule.exitStatus(worst);

@@ -50,16 +50,16 @@ public:
 
         std::string summary;
         if (asked->grade == Candidate::Grade::Fails) {
-            summary = fmt::format("As it is, {} does not pass: {}. {}", request_.variant.policies.describe(),
+            summary = fmt::format("As it is, {} does not pass: {}.{}\n", request_.variant.policies.describe(),
                                   asked->description,
-                                  passesUnderIdeal ? "That comes of the framework's arithmetic and not of the format, "
-                                                     "as it is safe under the framework ideal. "
+                                  passesUnderIdeal ? " The fault is in how the framework computes, not in the format: "
+                                                     "it is safe under the framework ideal."
                                                    : "");
         }
         if (const std::optional<AnswerDivergence>& base = search_.baseAnswers(); base && best) {
             summary += fmt::format(
                 "Nor does {}, which changes {} of the answers by itself, so this plan is only the narrowest that adds "
-                "no more than the tolerance to its harm. ",
+                "no more than the tolerance to its harm.\n",
                 request_.variant.policies.global.withoutRecipe().name(), describePercent(base->clearChanges));
         }
         Variant advised = best ? best->applyTo(request_.variant, search_.model()) : request_.variant;
@@ -89,7 +89,7 @@ public:
             verdict = fmt::format("{}: {}.", verdict.substr(0, verdict.find(':')), chosen.description);
         if (*best != Remedies{})
             verdict.replace(0, 1, "Then it is " + kSafeties.of(chosen.verdict.safety).substr(0, 1));
-        summary += fmt::format("{} {}{}", describeChange(*best, chosen, advice), verdict,
+        summary += fmt::format("{}\n{}{}", describeChange(*best, chosen, advice), verdict,
                                isMinimal ? "" : " Time ran out, so less might do.");
         if (request_.limits.narrowShare) return conclude(Outcome::Chosen, summary);
         if (search_.baseAnswers()) return conclude(Outcome::BaseFails, summary);

@@ -297,7 +297,7 @@ std::string RemedySearch::evidenceFor(const std::string& layer) const {
     const bool isByMasterWeights = others == chosen;
     if (isByMasterWeights) others.masterWeights = false;
     if (const Candidate* const candidate = find(others); candidate != nullptr && others != chosen)
-        return fmt::format("{}, {}.", isByMasterWeights ? "Without master weights" : "If it is left as it was",
+        return fmt::format("{}, {}.", isByMasterWeights ? "Without master weights" : "Without this change",
                            candidate->description);
     if (isByMasterWeights) return "It takes the format of an input that was widened.";
     if (const std::optional<std::string> ranked = ladder_ ? ladder_->describe(layer) : std::nullopt) return *ranked;

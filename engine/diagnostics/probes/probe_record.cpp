@@ -107,6 +107,7 @@ const LayerStatistics* ProbeRecord::find(const std::string& layer) const {
 }
 
 std::string Measure::describe(double value) const {
+    if (scale == Scale::Bits && value < 0) return "overflows";
     if (!std::isfinite(value)) return std::isnan(value) ? "NaN" : "infinite";
     if (scale == Scale::Bits) return fmt::format("{:.1f} bits", value);
     if (scale == Scale::Decibels) return fmt::format("{:.1f} dB", value);

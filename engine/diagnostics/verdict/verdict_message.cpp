@@ -99,7 +99,8 @@ std::string describeUnjudgedJob(const Verdict& verdict, const Evidence& run) {
                event.finding->kind != FindingKind::RoundingError;
     });
     return "a watched job has no float32 twin, so harm cannot be ruled out. " +
-           (hasFault ? causeAndRemedy(verdict, run) : "Compare it with the same job in float32, or ask the advisor.");
+           (hasFault ? causeAndRemedy(verdict, run)
+                     : "To judge a policy, compare a job under it with one in float32, or ask the advisor.");
 }
 
 /// Returns what follows the verdict's heading.

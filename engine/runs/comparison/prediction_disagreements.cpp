@@ -81,8 +81,9 @@ Disagreements findDisagreements(const Comparison& comparison, size_t maxRows) {
     if (differing.empty()) return {{}, fmt::format("They agree on {}, which is all that were kept.", all)};
 
     Disagreements found{{{"Example", "Target"}},
-                        fmt::format("They disagree on {} of {}{}", differing.size(), all,
-                                    predictions.first->areClasses ? "." : ", furthest on these.")};
+                        predictions.first->areClasses
+                            ? fmt::format("Their predictions differ on {} of {}, such as these:", differing.size(), all)
+                            : fmt::format("Of {}, their predictions are furthest apart on these:", all)};
     found.table[0].insert(found.table[0].end(), predictions.names.begin(), predictions.names.end());
     for (const auto& [distance, example] : std::span(differing).first(std::min(maxRows, differing.size()))) {
         found.table.push_back({predictions.first->examples[example],

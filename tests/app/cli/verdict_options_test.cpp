@@ -142,6 +142,29 @@ private Q_SLOTS:
         VERIFY_REFUSED("advise harmed.mantissa --save w.npz", "would not hold the advice");
     }
 
+    void adviceJudgesAsManyEpochsAsAskedFor() {
+        const auto stepsOf = [&](const QString& command) {
+            run(command + " harmed.mantissa --json --epochs 3");
+            return lastLine().at("steps");
+        };
+        QCOMPARE(stepsOf("advise"), stepsOf("train"));
+        VERIFY_REFUSED("advise harmed.mantissa --epochs 3 --inference", "--inference");
+    }
+
+    void aStatisticThatKerasCastsIsReportedAsCastAndAsOverflowing() {
+        const Layer scale{"scale", "Normalization", {{"mean", 0}, {"variance", 1e6}}};
+        save(regression(chain({1}, {scale, denseLayer("out", 1)}), randomArray({64, 1}, 1), randomArray({64, 1}, 2),
+                        "mixed_float16", 4),
+             "scaled");
+        QCOMPARE(run("check scaled.mantissa --framework ideal"), 0);
+        VERIFY_CONTAINS(output_.simplified(), "scale/variance [1] float32 float32");
+        QCOMPARE(run("check scaled.mantissa"), 0);
+        VERIFY_CONTAINS(output_.simplified(), "scale/variance [1] float32 float16");
+        run("train scaled.mantissa");
+        QCOMPARE(run("explain last --layers"), 0);
+        VERIFY_CONTAINS(output_, "overflows\n");
+    }
+
     void inferenceAdviceNeedsNoTargets() {
         QCOMPARE(run("train harmed.mantissa --policy float32 --save trained.mantissa"), 0);
         saveNpz(path("inputs.npz"), {{"x", randomArray({100, 4}, 5)}});

@@ -36,6 +36,7 @@ private Q_SLOTS:
         QVERIFY(groups[1].at("verdict") == "worse" && groups[1].at("emulated") == true);
         QVERIFY(groups[2].at("verdict") == "baseline" && groups[2].at("seeds") == 4);
         VERIFY_CONTAINS(errors, "8 runs, of which the store has 0");
+        QCOMPARE(errors.count("Seed "), 4);
 
         // These runs have other seeds, so that the gap is chance and not zero.
         const Config others = sweep(
