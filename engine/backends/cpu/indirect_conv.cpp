@@ -256,6 +256,7 @@ private:
         const Range read = geometry_.sourceLines(lines),
                     sources{read.first * geometry_.columns.sources, read.count * geometry_.columns.sources},
                     pixels{lines.first * geometry_.columns.targets(), lines.count * geometry_.columns.targets()};
+        if (read.count <= 0) return;  // These lines see only padding.
         const Word* const image = copyImage(at, sources);
         const std::span steps = emptyLists<IndirectStep>(rows_.size());
         geometry_.forEachPixel(lines, [&](int64_t group, int64_t from, int64_t to) {
@@ -306,16 +307,20 @@ Executable KernelFactory::indirect(const Conv& op) const {
         tensors_[op.image].size() > INT32_MAX / 4)
         return {};
     const bool isForKernel = op.pass == Conv::Pass::KernelGradient;
+    // oneDNN 3.7 gets the forward pass wrong if a stride leaves a narrow image with one column of features.
+    const bool isRightInOneDnn =
+        op.pass != Conv::Pass::Forward || op.window.columns.stride == 1 || shape(op.features)[2] > 1;
     // With a few weights for each filter, as on a grey image, a tile is mostly overhead. oneDNN then does the forward
     // pass faster, and with AVX-512 the kernel's gradient too.
     constexpr int64_t kFewestWeights = 16;
-    if (elementCount(shape(op.kernel), 0, 3) < kFewestWeights &&
+    if (isRightInOneDnn && elementCount(shape(op.kernel), 0, 3) < kFewestWeights &&
         (isForKernel ? simdLevel() == SimdLevel::Avx512 : op.pass == Conv::Pass::Forward))
         return {};
     const MicroKernel& microKernel =
         selectMicroKernel(tensors_[op.pass == Conv::Pass::ImageGradient ? op.features : op.image].storage,
                           tensors_[isForKernel ? op.features : op.kernel].storage);
-    if (microKernel.usesAmx()) return {};
+    if (microKernel.usesAmx() && isRightInOneDnn) return {};
+    if (microKernel.usesAmx()) return SlidingKernel(op, tensors_, MicroKernel::forFloat32(), oneDnn_);
     if (!isForKernel) return SlidingKernel(op, tensors_, microKernel, oneDnn_);
     // An odd batch cannot be split into pairs of images.
     return WeightGradientKernel(op, tensors_, images % 2 == 0 ? microKernel : MicroKernel::forFloat32());

@@ -89,8 +89,14 @@ struct ConvCase {
     std::string mismatchOn(Backend& backend) {
         for (const Conv::Pass pass : {Conv::Pass::Forward, Conv::Pass::ImageGradient, Conv::Pass::KernelGradient}) {
             op.pass = pass;
-            if (!matchesReference(backend, op, shapes, format))
-                return fmt::format("{} of {} by {}", nameOf(op), describe(shapes[0]), describe(shapes[1]));
+            if (matchesReference(backend, op, shapes, format)) continue;
+            const auto axis = [](const WindowAxis& it) {
+                return fmt::format("stride {}, dilation {}, padding {} + {}", it.stride, it.dilation, it.padBefore,
+                                   it.padAfter);
+            };
+            return fmt::format("pass {} of {} by {} in {}; {} groups; rows: {}; columns: {}", static_cast<int>(pass),
+                               describe(shapes[0]), describe(shapes[1]), format.name(), op.groups, axis(op.window.rows),
+                               axis(op.window.columns));
         }
         return {};
     }
@@ -117,13 +123,16 @@ class KernelsTest : public QObject {
 private Q_SLOTS:
     void everyConvolutionEqualsTheReference() {
         const std::unique_ptr<Backend> cpu = makeCpuBackend();
-        for (int seed = 0; seed < seedCount(800); ++seed) {
+        std::vector<std::string> mismatches;
+        for (int seed = 0; seed < seedCount(3000); ++seed) {
             std::mt19937 random(seed);
             ConvCase randomCase(random);
             if (seed % 8 == 0) randomCase.makeDepthwise(random);
-            const std::string mismatch = randomCase.mismatchOn(*cpu);
-            QVERIFY2(mismatch.empty(), fmt::format("seed {}: {}", seed, mismatch).c_str());
+            if (const std::string mismatch = randomCase.mismatchOn(*cpu); !mismatch.empty())
+                mismatches.push_back(fmt::format("seed {}: {}", seed, mismatch));
         }
+        for (const std::string& mismatch : mismatches) qWarning("%s", mismatch.c_str());
+        QVERIFY(mismatches.empty());
     }
 
     void aLargeBatchIsConvolvedInParts() {
