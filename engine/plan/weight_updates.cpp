@@ -9,10 +9,12 @@
 namespace mantissa {
 namespace {
 
-/// Whether an infinite first slot stays so, and makes each update 0. In Adam the next step makes it NaN.
-bool stopsAtInfiniteSlot(const OptimizerRule& rule) {
+/// Whether a slot that is infinite stays so, and makes each update 0. In Keras's Adam the next step makes it NaN.
+bool stopsAtInfiniteSlot(const OptimizerRule& rule, size_t slot) {
     using enum OptimizerKind;
-    return rule.kind == Adagrad || rule.kind == Adadelta || rule.kind == RmsProp;
+    // Adam's later slots are the second moment and its maximum.
+    if (rule.followsTorch && (rule.kind == Adam || rule.kind == AdamW)) return slot > 0;
+    return slot == 0 && (rule.kind == Adagrad || rule.kind == Adadelta || rule.kind == RmsProp);
 }
 
 /// Whether the weight decay is an L2 penalty, which is added to the gradient, and not decoupled from it.
@@ -412,9 +414,11 @@ private:
             std::ranges::replace(op.slots, state, copy);
         }
         program_.emit(op);
-        const bool firstSlotMayOverflow = rules_.goesOnWithInfiniteSlots && stopsAtInfiniteSlot(op.rule);
         for (const auto& [name, copy] : copies) {
-            if (copy != op.slots[0] || !firstSlotMayOverflow) stage(name, layer, copy);
+            const auto slot = static_cast<size_t>(std::ranges::find(op.slots, copy) - op.slots.begin());
+            const bool mayOverflow =
+                rules_.goesOnWithInfiniteSlots && slot < op.slots.size() && stopsAtInfiniteSlot(op.rule, slot);
+            if (!mayOverflow) stage(name, layer, copy);
         }
     }
 

@@ -163,6 +163,20 @@ private Q_SLOTS:
         QVERIFY(std::ranges::any_of(verdict.findings, [](const EventRecord& event) {
             return event.message.find("out/kernel/accumulator has overflowed float16") != std::string::npos;
         }));
+
+        // PyTorch's Adam keeps an infinite second moment, where that of Keras turns it into NaN.
+        for (double& value : y) value *= 30;
+        problem = regression(problem.project.graph, x, arrayOf({256, 1}, y), "float16", 200);
+        problem.project.variants[0].policies.framework = Framework::PyTorch;
+        for (const char* optimizer : {"Adam", "AdamW"}) {
+            problem.project.training.optimizer = {optimizer, {{"learning_rate", 300}, {"epsilon", 1e-3}}};
+            problem.project.training.optimizer.config["weight_decay"] = 0;
+            const Verdict inPyTorch = verdictAfterTraining(problem);
+            QCOMPARE(inPyTorch.reason, Verdict::Reason::Harm);
+            QVERIFY(std::ranges::any_of(inPyTorch.findings, [](const EventRecord& event) {
+                return event.message.find("out/kernel/velocity has overflowed float16") != std::string::npos;
+            }));
+        }
     }
 
     void withNothingHeldOutItJudgesInInferenceMode() {
