@@ -1,7 +1,8 @@
 """The listed differences between Keras's back ends. Mantissa follows one side of each: the narrowest, where one is.
 
 Each is a patch that gives a back end that side's formula. A draw that agrees only once Keras is patched is counted
-under "apart from listed differences", so no other disagreement can hide behind one. docs/frameworks.md has the list.
+under "apart from listed differences", so no other disagreement can hide behind one.
+docs/reference/frameworks.md has the list.
 """
 
 import contextlib

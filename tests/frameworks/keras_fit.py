@@ -19,13 +19,23 @@ from scipy.special import softmax  # type: ignore[import-untyped]
 
 from blocks import Choices, Tensor
 from draws import CLASSES, Draw, draw, random_weights
-from keras_losses import BATCH, ORDERS, STEPS, TRAINING_ROWS, VALIDATION_ROWS, KerasLosses, Pair, PassedOver, Training
+from real_results import (
+    BATCH,
+    NEAR_TIE,
+    ORDERS,
+    STEPS,
+    TRAINING_ROWS,
+    VALIDATION_ROWS,
+    Pair,
+    PassedOver,
+    RealResults,
+    Training,
+)
 from row_order import mantissa_order
 
 Arrays = dict[str, np.ndarray]  # x, y and perhaps sample_weight: the training rows, and then the validation rows.
 NOISE = 0.2  # In a teacher's scores, as a share of their deviation.
 CLEAR_GAIN = 0.1  # A problem is kept if float32 ends so far below the constant's loss, as a share of that loss.
-NEAR_TIE = 1.1  # The ratio of two probabilities, as docs/verdict.md gives it.
 NEAR_RATE_FACTORS = 1, 0.3, 0.1, 0.03  # The drawn rates are made to move weights far in four steps.
 RATE_FACTORS = 100, 10, 1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10, 1e-13  # SGD on inputs of 1e6 needs the last.
 
@@ -249,7 +259,7 @@ def learnable_problem(drawn: Draw, twin: keras.Model, order: np.ndarray, random:
     return max(problems, key=lambda problem: problem.gain)
 
 
-def record(seed: int, schedule: str, path: Path) -> KerasLosses | PassedOver:
+def record(seed: int, schedule: str, path: Path) -> RealResults | PassedOver:
     """Saves the model at `path` as it is before training, and its data beside it. Raises whatever Keras raises."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -281,4 +291,4 @@ def record(seed: int, schedule: str, path: Path) -> KerasLosses | PassedOver:
     np.savez(path.with_suffix(".npz"), **parts)
     targets = f"y ~ {drawn.targets.scale:.0e}" if drawn.targets.kind == "reals" else drawn.targets.kind
     description = f"{drawn.description}; {targets} from {problem.teacher}, at a {schedule} rate of {problem.rate:.0e}"
-    return KerasLosses(description, list(map(Pair, under_policy, wide)), problem.constant)
+    return RealResults(description, list(map(Pair, under_policy, wide)), problem.constant)

@@ -1,4 +1,4 @@
-"""The order in which Mantissa visits the training rows, so that Keras can be given the same batches.
+"""The order in which Mantissa visits the training rows, so that a real framework can be given the same batches.
 
 It follows `BatchSampler` and `RandomKey`. `verdicts.py` shows that it does, by comparing the two float32 results.
 """

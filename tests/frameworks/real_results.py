@@ -1,14 +1,15 @@
-"""What real Keras reached on a learnable draw, and the label that follows. Reading one needs no Keras.
+"""What real Keras or PyTorch reached on a learnable draw, and the label that follows. Reading one needs neither.
 
-A draw on disk is NAME.json, with NAME.keras and NAME.npz for Mantissa unless it was passed over.
+A draw on disk is NAME.json, with the model and NAME.npz for Mantissa unless it was passed over.
 """
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 TRAINING_ROWS, VALIDATION_ROWS, BATCH, STEPS, ORDERS = 1024, 512, 32, 320, 3
+NEAR_TIE = 1.1  # The ratio of two probabilities, as docs/reference/verdict.md gives it.
 BAD, BETWEEN, HEALTHY = "bad", "between", "healthy"
 
 
@@ -50,10 +51,11 @@ class Pair:
 
 
 @dataclass
-class KerasLosses:
+class RealResults:
     description: str
     pairs: list[Pair]  # For several orders of the rows, of which the last is Mantissa's.
     constant: float  # The validation loss of the best constant prediction.
+    options: list[str] = field(default_factory=list)  # For `mantissa train`: what the model's file does not say.
 
     @property
     def float32_learns(self) -> bool:
@@ -73,16 +75,16 @@ class PassedOver:
     detail: str = ""
 
 
-def save(result: KerasLosses | PassedOver, path: Path) -> None:
+def save(result: RealResults | PassedOver, path: Path) -> None:
     """The file appears whole, so a folder can be scored while it is being recorded."""
     partial = path.with_suffix(".partial")
     partial.write_text(json.dumps(asdict(result)) + "\n")
     partial.replace(path)
 
 
-def load(path: Path) -> KerasLosses | PassedOver:
+def load(path: Path) -> RealResults | PassedOver:
     saved = json.loads(path.read_text())
     if "reason" in saved:
         return PassedOver(**saved)
     pairs = [Pair(Training(**pair["policy"]), Training(**pair["float32"])) for pair in saved["pairs"]]
-    return KerasLosses(saved["description"], pairs, saved["constant"])
+    return RealResults(saved["description"], pairs, saved["constant"], saved["options"])
