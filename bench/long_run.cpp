@@ -30,7 +30,8 @@ void makeStore(const Path& path, int64_t steps) {
         if (skipped)
             records.push_back({0, EventRecord{EventType::Skip, step, fmt::format("Step {} skipped.", step), "dense",
                                               StepPass::Backward, Finding{FindingKind::ScaleProbing}}});
-        if (step % 500 == 0) records.push_back({0, ValidationRecord{step, {{MetricKind::Loss, loss, loss}}}});
+        const Metric validationLoss{MetricKind::Loss, loss, loss};
+        if (step % 500 == 0) records.emplace_back().body = ValidationRecord{step, {validationLoss}};
         if (step % 10'000 == 0) store.append({info.id}, std::exchange(records, {}));
     }
     records.push_back({0, EndRecord{RunStatus::Finished}});

@@ -117,8 +117,11 @@ private Q_SLOTS:
         QCOMPARE(readHdf5(image).array("/a").at(kSize - 1), 1.0);
         const std::string claiming =
             QByteArray::fromStdString(image).replace(bytesOf(kSize), bytesOf(kClaim)).toStdString();
-        QVERIFY(whyRefused([&] { readHdf5(claiming).array("/a"); }).value_or("").find("more than the file can hold") !=
-                std::string::npos);
+        const std::string why = whyRefused([&] { readHdf5(claiming).array("/a"); }).value_or("");
+        // HDF5 1.14 notices it before we do.
+        QVERIFY2(
+            why.find("more than the file can hold") != std::string::npos || why.find("damaged") != std::string::npos,
+            why.c_str());
     }
 
     void aChildThatCrashesLoopsOrGrowsEndsAlone() {

@@ -1,6 +1,7 @@
 // Tables as people save them, and what is made of their columns.
 
 #include <QStringEncoder>
+#include <QTimeZone>
 #include <numeric>
 #include <random>
 
@@ -245,7 +246,8 @@ private Q_SLOTS:
                                      "MMM-yy", "yyyy-MM", "yyyy-MM-ddThh:mm:ss'+01:00'"}) {
             QStringList dates;
             for (int i = 0; i < 40; ++i)
-                dates << QLocale::c().toString(QDate(1998, 1, 20).addDays(33 * i).startOfDay(Qt::UTC), spelling);
+                dates << QLocale::c().toString(QDate(1998, 1, 20).addDays(33 * i).startOfDay(QTimeZone::utc()),
+                                               spelling);
             QTest::newRow(spelling) << "when" << dates << !QByteArray(spelling).endsWith("-yy");
         }
     }

@@ -103,7 +103,9 @@ void WindowDriver::chooseInMenu(const QString& text) {
     const auto action =
         std::ranges::find(actions, text, [](const QAction* each) { return each->iconText().section('\t', 0, 0); });
     QVERIFY2(action != actions.end(), qPrintable(text));
-    QTest::mouseClick(menu, Qt::LeftButton, {}, menu->actionGeometry(*action).center());
+    // From Qt 6.8, a menu ignores a click that no movement of the mouse has led to.
+    menu->setActiveAction(*action);
+    QTest::keyClick(menu, Qt::Key_Return);
 }
 
 void WindowDriver::type(const QString& name, const QString& text) {
