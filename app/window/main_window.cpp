@@ -43,8 +43,12 @@ void MainWindow::showOnScreen() {
     if (document_.generation() == 1 && lessonPanel_->isHidden()) pages_.show(pages_.start);
     // Not every window manager shrinks a window that is too large.
     const QSize limit = screen()->availableSize() - QSize(0, style()->pixelMetric(QStyle::PM_TitleBarHeight));
-    if (restoreGeometry(QSettings().value("geometry").toByteArray()) || size().boundedTo(limit) == size())
+    if (restoreGeometry(QSettings().value("geometry").toByteArray())) return show();
+    if (size().boundedTo(limit) == size()) {
+        constexpr int kRoomyHeight = 860;  // The Train page then shows a cause without scrolling.
+        resize(width(), std::min(kRoomyHeight, limit.height()));
         return show();
+    }
     resize(size().boundedTo(limit));
     showMaximized();
 }

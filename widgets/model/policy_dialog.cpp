@@ -88,6 +88,7 @@ QComboBox* PolicyDialog::addFormat(const char* name, const QString& label, std::
     for (const Format named : kNamedFormats) box->addItem(qs(named.name()));
     box->setCurrentText(format ? qs(format->name()) : "");
     box->lineEdit()->setPlaceholderText(placeholder);
+    box->setMinimumContentsLength(14);
     form_->addRow(label, box);
     return box;
 }

@@ -14,7 +14,7 @@ EventDetailsBar::EventDetailsBar() {
     setObjectName("cause");
     auto* close = makeLink(tr("Close"), "closeCause");
     setWidgetNames(title_, "causeTitle", {});
-    setWidgetNames(facts_, "causeFacts", {});
+    setWidgetNames(runName_, "causeRun", {});
     setWidgetNames(explanation_, "causeWords", {});
     setWidgetNames(fix_, "fix", {});
     setWidgetNames(keep_, "keepFix", {});
@@ -28,7 +28,7 @@ EventDetailsBar::EventDetailsBar() {
     layout->setVerticalSpacing(2);
     layout->addWidget(glyph_, 0, 0);
     layout->addWidget(title_, 0, 1);
-    layout->addWidget(facts_, 0, 2);
+    layout->addWidget(runName_, 0, 2);
     layout->addWidget(explanation_, 1, 1, 1, 5);
     layout->setColumnStretch(2, 1);
     for (int column = 3; QPushButton * button : {fix_, keep_, close}) layout->addWidget(button, 0, column++);
@@ -46,9 +46,10 @@ void EventDetailsBar::showDetails(const RunLog& run, const EventRecord& event, b
                     : event.isFix()      ? tr("Fixed")
                     : event.changesRun() ? tr("Changed")
                                          : tr("Note"));
-    QStringList facts = namesRun ? QStringList{qs(run.info.label())} : QStringList();
-    for (const auto& [what, fact] : eventDetails(event)) facts << qs(fmt::format("{}: {}", what, fact));
-    facts_->setText(facts.join("  ·  "));
+    runName_->setText(namesRun ? qs(run.info.label()) : QString());
+    QStringList facts;
+    for (const auto& [what, fact] : eventDetails(event)) facts << qs(fmt::format("{}: {}", what, fact)).toHtmlEscaped();
+    title_->setToolTip("<p>" + facts.join("<br>") + "</p>");
     explanation_->setText(qs(finding ? event.message + ' ' + adviceOn(*finding) : event.message));
 
     fix_->setVisible(canBeFixed(run, event));

@@ -26,7 +26,7 @@ Q_SIGNALS:
 private:
     GlyphLabel* glyph_ = new GlyphLabel(Glyph::Note);
     QLabel* title_ = makeLabel({}, "heading");
-    QLabel* facts_ = makeParagraph({}, "faint");
+    QLabel* runName_ = makeParagraph({}, "faint");
     QLabel* explanation_ = makeParagraph({}, "");
     QPushButton* fix_ = new QPushButton(tr("Widen and Carry On"));
     QPushButton* keep_ = new QPushButton(tr("Keep as a Variant"));

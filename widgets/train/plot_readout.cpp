@@ -48,7 +48,9 @@ void PlotReadout::show(const QStringList& parts) {
         beside_->clear();
     }
     below_->ensurePolished();
-    const int width = below_->parentWidget()->layout()->contentsRect().width();
+    // The layout's own rectangle is empty from any change until it is laid out again.
+    const QWidget* const card = below_->parentWidget();
+    const int width = card->contentsRect().marginsRemoved(card->layout()->contentsMargins()).width();
     if (std::exchange(width_, width) != width) lineCount_ = 0;
     const QStringList lines = wrapParts(parts, below_->fontMetrics(), width);
     // One spare line stays, so that the plot does not jump as the values change in length.

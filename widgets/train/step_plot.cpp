@@ -203,7 +203,10 @@ void StepPlot::changeEvent(QEvent* event) {
 }
 
 void StepPlot::resizeEvent(QResizeEvent* event) {
-    if (event->oldSize().width() != width()) readout_.shrink();
+    if (event->oldSize().width() == width()) return;
+    readout_.shrink();
+    stale_ = true;
+    Q_EMIT redrawNeeded();
 }
 
 bool StepPlot::eventFilter(QObject* watched, QEvent* event) {

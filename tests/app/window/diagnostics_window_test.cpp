@@ -58,7 +58,7 @@ private Q_SLOTS:
         QTest::mouseClick(canvas, Qt::LeftButton, {}, {qRound(scale->xPixelForStep(2)), 20});
         QCOMPARE(label("causeTitle"), "The scale found its ceiling");
         VERIFY_CONTAINS(label("causeWords"), "Step 2 skipped");
-        VERIFY_CONTAINS(label("causeFacts"), "Limit: 65,504 in float16");
+        VERIFY_CONTAINS(find("causeTitle")->toolTip(), "Limit: 65,504 in float16");
         QVERIFY(!find("fix")->isVisible());
     }
 

@@ -197,6 +197,7 @@ private Q_SLOTS:
             shown += plain(line->text());
         }
         QCOMPARE(shown, "● 50.5 ■ 101 ▲ 151.5 ◆ 202 ★ 252.5 ▬ 50");
+        QVERIFY(plot("loss")->findChildren<QLabel*>("readout").back()->text().count("<br>") <= 2);
     }
 
     void smoothingKeepsWhatIsNotFiniteAndForgetsASpike() {
