@@ -58,6 +58,14 @@ void TrainReporter::printLine(const RunLog& run, const std::string& text) {
     std::cout.flush();
 }
 
+void TrainReporter::printEvent(const RunLog& run, const EventRecord& event) {
+    constexpr int64_t kSkipsPrinted = 3;
+    const bool isSkip = event.type == EventType::Skip && event.finding;
+    const int64_t count = isSkip ? ++skips_[{run.info.id, event.finding->kind, event.layer}] : 0;
+    if (count <= kSkipsPrinted) printLine(run, event.message);
+    if (count == kSkipsPrinted + 1) printLine(run, "Further skips with that cause are recorded, but not printed.");
+}
+
 void TrainReporter::report(const Record& record) {
     RunLog& run = runs_[record.variant];
     const auto* const step = std::get_if<StepRecord>(&record.body);
@@ -70,7 +78,7 @@ void TrainReporter::report(const Record& record) {
         if (event == nullptr) return;
         const bool isNewFix = event->isFix() && !record.isReplayed;
         if (event->step < firstStep_ && !isNewFix) return;
-        printLine(run, event->message);
+        printEvent(run, *event);
         const bool isNotice =
             isNewFix || (event->step == stepsBefore_ && event->type == EventType::Notice && record.variant == 0);
         if (json_ && isNotice) std::cerr << "mantissa: " << event->message << '\n';

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <map>
+#include <tuple>
 
 #include "engine/runs/run_log.h"
 
@@ -18,6 +20,7 @@ public:
 
 private:
     void printLine(const RunLog& run, const std::string& text);
+    void printEvent(const RunLog& run, const EventRecord& event);
     void showProgress(const RunLog& run, const StepRecord& step);
 
     std::vector<RunLog> runs_;  // Their step records are not kept.
@@ -25,6 +28,7 @@ private:
     int64_t firstStep_;
     int64_t stepsBefore_;  // The steps already taken by a run that continues from a checkpoint.
     bool showsBar_;
+    std::map<std::tuple<int64_t, FindingKind, std::string>, int64_t> skips_;  // By run, cause and layer.
     std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
     std::chrono::steady_clock::time_point lastShown_;
 };

@@ -33,7 +33,10 @@ std::string Remedies::describe() const {
     if (dynamicScale || settledScale) parts.emplace_back(settledScale ? "a lower loss scale" : "dynamic loss scaling");
     if (float32Loss) parts.emplace_back("the loss in float32");
     if (masterWeights) parts.emplace_back("master weights");
-    if (!layers.empty()) parts.push_back(describeLayers(distinct(layers)) + " widened");
+    constexpr int64_t kMostNamed = 4;
+    if (const std::vector<std::string> names = distinct(layers); !names.empty())
+        parts.push_back((std::ssize(names) > kMostNamed ? counted(std::ssize(names), "layer") : joined(names)) +
+                        " widened");
     return parts.empty() ? "the policy as it is" : joined(parts, ", and ");
 }
 

@@ -152,10 +152,11 @@ private Q_SLOTS:
     }
 
     void aStatisticThatKerasCastsIsReportedAsCastAndAsOverflowing() {
-        const Layer scale{"scale", "Normalization", {{"mean", 0}, {"variance", 1e6}}};
-        save(regression(chain({1}, {scale, denseLayer("out", 1)}), randomArray({64, 1}, 1), randomArray({64, 1}, 2),
-                        "mixed_float16", 4),
-             "scaled");
+        const Layer scale{"scale", "Normalization"};
+        ToyProblem problem = regression(chain({1}, {scale, {"out", "Dense", {{"units", 1}}}}), randomArray({64, 1}, 1),
+                                        randomArray({64, 1}, 2), "mixed_float16", 4);
+        problem.project.weights = sharedWeights({{"scale/variance", arrayOf({1}, {1e6})}});
+        save(problem, "scaled");
         QCOMPARE(run("check scaled.mantissa --framework ideal"), 0);
         VERIFY_CONTAINS(output_.simplified(), "scale/variance [1] float32 float32");
         QCOMPARE(run("check scaled.mantissa"), 0);
@@ -163,6 +164,14 @@ private Q_SLOTS:
         run("train scaled.mantissa");
         QCOMPARE(run("explain last --layers"), 0);
         VERIFY_CONTAINS(output_, "overflows\n");
+    }
+
+    void skipsWithOneCauseDoNotFloodTheOutput() {
+        QCOMPARE(run("train healthy.mantissa --policy mixed_float16 --set variants.0.loss_scale.initial=1e15"), 0);
+        QVERIFY(output_.count(" skipped: ") <= 6);
+        VERIFY_CONTAINS(output_, "Further skips with that cause are recorded");
+        QCOMPARE(run("explain last --step 20"), 0);
+        VERIFY_CONTAINS(output_, "Step 20 skipped: ");
     }
 
     void inferenceAdviceNeedsNoTargets() {

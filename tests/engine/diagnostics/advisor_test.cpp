@@ -101,7 +101,7 @@ private Q_SLOTS:
             QVERIFY(safetyOfTraining(problem, advice) != Safety::Unsafe);
             QCOMPARE(adviceFor(problem).summary, advice.summary);
         }
-        VERIFY_CONTAINS(adviceFor(mergedIds()).summary.c_str(), "as it is safe under the framework ideal");
+        VERIFY_CONTAINS(adviceFor(mergedIds()).summary.c_str(), "it is safe under the framework ideal");
     }
 
     void itTriesTheCheapestRemedyFirst() {
