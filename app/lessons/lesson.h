@@ -1,6 +1,6 @@
 #pragma once
 
-// A lesson, and the reader of .lesson files. docs/lessons.md describes the format.
+// A lesson, and the reader of .lesson files. docs/reference/lessons.md describes the format.
 
 #include "engine/project/project.h"
 

@@ -66,7 +66,8 @@ void applyOption(std::string_view option, Policy& policy) {
     } else {
         refuse(
             "unknown policy option '+{}'. Use +variables:FORMAT, +gradients:FORMAT, +slots:FORMAT, +rounding:MODE, "
-            "+saturate or +flush, or for a recipe +element:FORMAT, +block:SIZE and the others in docs/recipes.md.",
+            "+saturate or +flush, or for a recipe +element:FORMAT, +block:SIZE and the others in "
+            "docs/reference/recipes.md.",
             option);
     }
 }

@@ -1,4 +1,4 @@
-"""Is this dtype policy safe for my model, and if not, which layer? See docs/python.md."""
+"""Is this dtype policy safe for my model, and if not, which layer? See docs/reference/python.md."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

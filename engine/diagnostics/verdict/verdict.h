@@ -10,7 +10,7 @@
 #include "engine/diagnostics/verdict/statistics.h"
 #include "engine/support/enum_names.h"
 
-// The one rule by which a policy is judged. docs/verdict.md describes it.
+// The one rule by which a policy is judged. docs/reference/verdict.md describes it.
 
 namespace mantissa {
 

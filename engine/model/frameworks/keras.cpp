@@ -1,5 +1,5 @@
 // The rules of the framework `keras`, as read from the source of Keras 3.16. Where its back ends differ, the rule is
-// that of the narrowest. docs/frameworks.md lists them all.
+// that of the narrowest. docs/reference/frameworks.md lists them all.
 
 #include "engine/model/frameworks/framework_rules.h"
 #include "engine/model/frameworks/keras_operations.h"

@@ -1,5 +1,5 @@
-// The rules of the framework `pytorch`, as read from the source of PyTorch 2.13 for CUDA. docs/pytorch.md describes
-// them.
+// The rules of the framework `pytorch`, as read from the source of PyTorch 2.13 for CUDA. docs/reference/pytorch.md
+// describes them.
 
 #include "engine/model/frameworks/framework_rules.h"
 

@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-/// The store's format, which SQLite keeps as its user_version. docs/files.md describes the tables.
+/// The store's format, which SQLite keeps as its user_version. docs/reference/files.md describes the tables.
 inline constexpr int64_t kStoreVersion = 8;
 /// The format of the first release.
 inline constexpr int64_t kOldestStoreVersion = 4;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The lines of the log that `mantissa.watch` writes. docs/watching.md describes them.
+// The lines of the log that `mantissa.watch` writes. docs/reference/watching.md describes them.
 
 #include <optional>
 #include <string>

@@ -1,1 +1,1 @@
-"""Records a training job that runs in PyTorch or Keras. docs/watching.md describes the method and the log."""
+"""Records a training job that runs in PyTorch or Keras. docs/reference/watching.md describes the method and the log."""

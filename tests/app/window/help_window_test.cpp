@@ -38,8 +38,10 @@ private Q_SLOTS:
         press(Qt::Key_F1, {});
         auto* view = find<MarkdownView>();
         QTRY_VERIFY(isScrolledTo(view, "Documentation"));
-        clickText(view, "A tour");
-        QVERIFY(view->toPlainText().startsWith("A tour"));
+        clickText(view, "My Keras model");
+        QVERIFY(view->toPlainText().startsWith("Is float16 safe for my Keras model?"));
+        QVERIFY(
+            !view->loadResource(QTextDocument::ImageResource, QUrl("../images/cause.png")).value<QImage>().isNull());
         click("manualBack");
         QCOMPARE(view->source().fileName(), "README.md");
     }
