@@ -203,8 +203,17 @@ void StoreFile::shrink() {
     // A store without auto_vacuum has to be rewritten once.
     if (database_.queryInteger("PRAGMA auto_vacuum") == 0)
         database_.execute("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
-    // Each page that is moved goes through the journal, so each batch makes room for the next, larger one.
     int64_t left = database_.queryInteger("PRAGMA freelist_count");
+    // incremental_vacuum searches the list of free pages for each one, which takes minutes for a gigabyte. A commit
+    // under FULL needs no search, but room in the journal for all the pages that it moves.
+    const int64_t mostMoved = std::min(left, database_.queryInteger("PRAGMA page_count") - left);
+    const auto bytesNeeded = static_cast<uintmax_t>(2 * mostMoved * database_.queryInteger("PRAGMA page_size"));
+    if (std::error_code ignored; left > kMaxBatch && std::filesystem::space(path(), ignored).available > bytesNeeded) {
+        database_.execute("PRAGMA auto_vacuum = FULL");
+        database_.execute("PRAGMA auto_vacuum = INCREMENTAL");
+        left = database_.queryInteger("PRAGMA freelist_count");
+    }
+    // Each page that is moved goes through the journal, so each batch makes room for the next, larger one.
     for (int64_t batch = kFirstBatch; left > 0; left -= batch, batch = std::min(batch + batch / 2, kMaxBatch)) {
         tryFlushWal();  // This fails for as long as the `-wal` file holds more pages than the disk has room for.
         database_.execute(fmt::format("PRAGMA incremental_vacuum({})", batch).c_str());

@@ -308,6 +308,17 @@ private Q_SLOTS:
         QVERIFY(run.totals.status == RunStatus::Finished && run.steps.size() == 3 && !run.checkpointStep);
     }
 
+    void deletingALargeBackupShrinksTheStoreAndKeepsTheOthers() {
+        for (const char* filters : {"model.layers.conv.config.filters=20000", "model.layers.conv.config.filters=100"})
+            QCOMPARE(run(training({"--set", filters, "--steps", "1"})), 0);
+        const auto both = std::filesystem::file_size(path("runs.sqlite"));
+        QVERIFY(both > 10'000'000);
+        QCOMPARE(run({"delete", "1", "--backups"}), 0);
+        QVERIFY(std::filesystem::file_size(path("runs.sqlite")) < both / 10);
+        QCOMPARE(sqlite::Database(path("runs.sqlite"), false).queryInteger("PRAGMA auto_vacuum"), 2);  // INCREMENTAL
+        QCOMPARE(run({"fork", "2", "--steps", "2"}), 0);
+    }
+
     void runsAreRenamedAnnotatedCopiedAndDeleted() {
         for (int i = 0; i < 2; ++i)
             QCOMPARE(run(training({"--set", "model.layers.conv.config.filters=2000", "--steps", "2"})), 0);
