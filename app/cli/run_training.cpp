@@ -50,8 +50,8 @@ int runTraining(const TrainingRequest& request, const SaveOptions& save, const V
     TrainingJob job(request);
     for (size_t variant = 0; variant < job.hazards().size(); ++variant) {
         for (const Hazard& hazard : job.hazards()[variant])
-            std::cerr << "mantissa: hazard under " << job.runs()[variant].info.variant << ": " << hazard.message
-                      << '\n';
+            std::cerr << "mantissa: hazard in the variant '" << job.runs()[variant].info.variant
+                      << "': " << hazard.message << '\n';
     }
     const auto printWarnings = [&] {
         for (const std::string& warning : job.takeWarnings()) std::cerr << "mantissa: " << warning << '\n';

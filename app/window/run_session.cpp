@@ -7,12 +7,13 @@
 namespace mantissa {
 namespace {
 
-/// Sleeps so that the whole run lasts about kRunDuration, but without stretching any step beyond kMaxStepDuration.
-void throttle(std::chrono::steady_clock::time_point& lastStep, int64_t plannedSteps) {
+/// Sleeps so that the whole run lasts about kRunDuration, but without stretching any step beyond kMaxStepDuration. A
+/// skipped step takes that long, since it is what a class is watching for, and the run may soon fail.
+void throttle(std::chrono::steady_clock::time_point& lastStep, int64_t plannedSteps, bool isSkipped) {
     constexpr std::chrono::microseconds kRunDuration = std::chrono::seconds(20),
                                         kMaxStepDuration = std::chrono::milliseconds(250);
-    std::this_thread::sleep_until(lastStep +
-                                  std::min(kMaxStepDuration, kRunDuration / std::max<int64_t>(plannedSteps, 1)));
+    const std::chrono::microseconds share = kRunDuration / std::max<int64_t>(plannedSteps, 1);
+    std::this_thread::sleep_until(lastStep + (isSkipped ? kMaxStepDuration : std::min(kMaxStepDuration, share)));
     lastStep = std::chrono::steady_clock::now();
 }
 
@@ -60,8 +61,8 @@ void RunSession::runJob(TrainingRequest request) {
         std::chrono::steady_clock::time_point lastStep;
         job.run(*control_, [&](const Record& record) {
             messages_.post(record);
-            if (throttled_ && std::holds_alternative<StepRecord>(record.body))
-                throttle(lastStep, job.runs().front().info.plannedSteps * std::ssize(job.runs()));
+            if (const auto* const step = std::get_if<StepRecord>(&record.body); throttled_ && step != nullptr)
+                throttle(lastStep, job.runs().front().info.plannedSteps * std::ssize(job.runs()), step->skipped);
             postWarnings();
             if (record.variant == 0 && std::holds_alternative<ValidationRecord>(record.body)) postTextModel();
             const auto* const end = std::get_if<EndRecord>(&record.body);

@@ -84,14 +84,15 @@ constexpr auto kTexts = std::to_array<FindingText>({
      "it first."},
     {FindingKind::BackendFault, "A back end's own fault",
      "The run does not copy it, so its result does not cover that back end."},
-    {FindingKind::AttentionScores, "Elsewhere: attention scores",
+    {FindingKind::AttentionScores, "In a real framework: attention scores",
      "The framework ideal keeps scores in float32. One that stores them in the compute format, as Keras "
      "does, gets infinity, and then NaN. Keep the layer in float32 there."},
-    {FindingKind::LossIntermediate, "Elsewhere: the loss",
+    {FindingKind::LossIntermediate, "In a real framework: the loss",
      "The framework ideal works the loss out in float32, and from logits where it can. Do the same "
      "elsewhere, or the loss is infinite or clipped."},
-    {FindingKind::Epsilon, "Elsewhere: an epsilon", "Raise it, or keep that arithmetic in float32 there too."},
-    {FindingKind::PoisonedStatistics, "Elsewhere: moving statistics",
+    {FindingKind::Epsilon, "In a real framework: an epsilon",
+     "Raise it, or keep that arithmetic in float32 there too."},
+    {FindingKind::PoisonedStatistics, "In a real framework: moving statistics",
      "Under the framework ideal a skip changes nothing. Keras moves its statistics in the forward pass, and keeps "
      "the NaN for good: training looks healthy, and inference is ruined."},
     {FindingKind::Float16Overflow, "In float16: an overflow",

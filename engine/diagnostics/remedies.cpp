@@ -42,7 +42,8 @@ std::string remedyFor(const Finding& finding, const std::string& layer) {
         case AskAdvisor: return "Ask the advisor which layers to widen.";
         case TrainLonger: return "The float32 weights keep that change, so judge a longer run.";
         case MixedPolicy: return "Use a mixed policy, whose variables are float32.";
-        case ScaleDynamically: return fmt::format("Scale the loss dynamically, or keep {} in float32.", layer);
+        case ScaleDynamically:
+            return "Scale the loss dynamically. If you already do, ask the advisor which layers to widen.";
         case SixteenBitOperands: return fmt::format("Give {} 16-bit operands.", layer);
         case SixteenBits: return fmt::format("Give {} 16 bits.", layer);
         case Float32: break;

@@ -149,7 +149,7 @@ void TrainingPanel::addRunSettings() {
         form, {"probeEvery", tr("Probe every"), 0, kLargest, [this] { return project().training.probeEvery; },
                [](Project& edited, int count) { edited.training.probeEvery = count; }});
     probes->setSuffix(tr(" steps"));
-    probes->setSpecialValueText(tr("As costs under 5%"));
+    probes->setSpecialValueText(tr("Automatic"));
     constexpr int kPercent = 100, kUsualNudgedPercent = 10;
     QSpinBox* tolerance = addSpinBox(
         form, {"tolerance", tr("Tolerance"), 0, kPercent,

@@ -473,7 +473,8 @@ QString StepPlot::describeValue(double value) const {
 // An enlarged plot covers the legend, and so names its series.
 QString StepPlot::labelValue(const Series& series, const QString& value) const {
     if (qobject_cast<Stage*>(parentWidget()) != nullptr) return series.style.label(series.style.name + ": " + value);
-    return series.style.label(series.style.isTwin && kind_ == Kind::Magnitude ? tr("yardstick %1").arg(value) : value);
+    return series.style.label(series.style.isTwin && kind_ == Kind::Magnitude ? tr("nudged twin %1").arg(value)
+                                                                              : value);
 }
 
 // Returns the number and the values of the recorded step nearest to the cursor, among the curves that reach it.

@@ -75,7 +75,8 @@ void TrainingOptions::declare(ArgumentParser& parser) {
                    "Steps between probes. Default: 0, for as few as keep their cost under 5%");
     parser
         .option("--nudged-twin", "SHARE", &nudgedTwin,
-                "The share of the steps for which a nudged float32 gives divergence its yardstick. Default: 0.1")
+                "The share of the steps for which the nudged twin trains, to show how far float32 itself drifts. "
+                "Default: 0.1")
         .excludes("--no-twin");
     verdict.declare(parser);
     store.declare(parser);

@@ -177,8 +177,9 @@ void LessonPanel::addOutcome(QVBoxLayout* layout) {
 
 void LessonPanel::addExportControls(QVBoxLayout* layout) {
     layout->addSpacing(6);
-    layout->addWidget(makeParagraph(
-        tr("The project is yours to change. The lesson can leave as one web page, with your answers and its plots.")));
+    layout->addWidget(
+        makeParagraph(tr("The project is yours to change. You can export the lesson as one web page, with your answers "
+                         "and its plots.")));
     auto* learner = new QLineEdit(qs(work_.learner));
     setWidgetNames(learner, "learner", tr("Your name"));
     learner->setPlaceholderText(tr("Your name, if you hand it in"));

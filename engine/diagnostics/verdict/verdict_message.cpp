@@ -55,8 +55,12 @@ std::string causeAndRemedy(const Verdict& verdict, const Evidence& run) {
         // The search for a cause comes at a run's end. Before that, the layer with the most error may be only a victim.
         if (event.finding && event.finding->kind == FindingKind::RoundingError && !run.isComplete)
             return event.message + " Let the run finish, or ask the advisor, to find the cause.";
-        if (event.finding && !isPortabilityProblem(event.finding->kind))
-            return fmt::format("{} {}", event.message, remedyFor(*event.finding, event.layer));
+        if (!event.finding || isPortabilityProblem(event.finding->kind)) continue;
+        // The layer with the most error is seldom the only one that matters.
+        const bool isAGuess = event.finding->kind == FindingKind::RoundingError &&
+                              remedyKindOf(*event.finding, event.layer) != RemedyKind::AskAdvisor;
+        return fmt::format("{} {}{}", event.message, remedyFor(*event.finding, event.layer),
+                           isAGuess ? " If that is not enough, ask the advisor." : "");
     }
     return (run.failure.empty() ? "" : run.failure + ' ') + "Ask the advisor which layers to widen.";
 }
@@ -127,7 +131,8 @@ std::string reasonAndNextStep(const Verdict& verdict, std::span<const Evidence> 
                 return result + ", but what a constant prediction scores is not known, so float32 may not have learnt.";
             return fmt::format(
                 "float32 itself does little or no better than a constant prediction (a loss of {:.4g} against {:.4g}), "
-                "so there is nothing for rounding to spoil. Train for more steps, or mend the model.",
+                "so there is nothing for rounding to spoil. Train for more steps, or if it overfits, for fewer or on "
+                "more data.",
                 run.scores->twinLoss.value_or(0), *run.scores->trivialLoss);
         case StoppedEarly:
             return result + ", but early stopping ended it while float32 was still improving. Give it more patience.";
@@ -227,7 +232,7 @@ std::string composeMessage(const Verdict& verdict, std::span<const Evidence> run
 std::string describeDivergence(const Evidence& run) {
     std::vector<std::string> sentences;
     if (const auto& answers = run.fromTwin; answers && answers->agreement) {
-        sentences.push_back(fmt::format("Of {}, {} agree with the twin's, at a KL divergence of {:.2g}.",
+        sentences.push_back(fmt::format("In a sample of {}, {} agree with the twin's, at a KL divergence of {:.2g}.",
                                         counted(answers->answers, "answer"), describePercent(*answers->agreement),
                                         answers->kl.value_or(0)));
     } else if (answers && answers->relativeError) {
@@ -236,7 +241,7 @@ std::string describeDivergence(const Evidence& run) {
     }
     if (run.drift && run.failure.empty())
         sentences.push_back(
-            fmt::format("At step {} its weights had diverged by {:.2g}, and those of a nudged float32 by {:.2g}.",
+            fmt::format("At step {} its weights had diverged by {:.2g}, and those of the nudged twin by {:.2g}.",
                         run.drift->step, run.drift->divergence, run.drift->nudged));
     return joined(sentences, " ");
 }

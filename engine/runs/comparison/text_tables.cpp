@@ -83,7 +83,7 @@ std::string statusOf(const Comparison& comparison, const SeedGroup& group) {
 
 TextTable resultsTable(const Comparison& comparison) {
     const std::vector<std::string> metrics = metricNames(comparison);
-    TextTable table{{"Variant", "Seeds", "Verdict", "Safety"}};
+    TextTable table{{"Variant", "Seeds", "Difference", "Safety"}};
     table[0].insert(table[0].end(), metrics.begin(), metrics.end());
     table[0].insert(table[0].end(), {"Divergence", "Skips", "Step time", "Memory", "Status", "Runs"});
     for (const SeedGroup& group : comparison.groups) {

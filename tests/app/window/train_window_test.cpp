@@ -61,7 +61,7 @@ private Q_SLOTS:
         QCOMPARE(nextStep(0)->text(), "Keep in float32");
         QCOMPARE(errorBarText(), "");
         QVERIFY(plot("divergence")->pointCount(runs().size()) > 0);
-        VERIFY_CONTAINS(readoutOf("divergence"), "yardstick");
+        VERIFY_CONTAINS(readoutOf("divergence"), "nudged twin");
 
         QCOMPARE(nextStep(1)->text(), "Confirm, 3 Seeds");
         nextStep(1)->setFocus();
