@@ -236,6 +236,9 @@ private Q_SLOTS:
     }
 
     void aModelThatWillNotFitIsRefusedWithWhatWould() {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+        QSKIP("A sanitizer cannot start under a limit on the address space.");
+#endif
         folder_->write("wide.mantissa", R"({"mantissa_project": 1, "data": {"generated": "spirals"},
             "model": {"outputs": ["y"], "layers": [
                 {"name": "x", "class": "InputLayer", "config": {"batch_shape": [null, 2]}},

@@ -20,6 +20,8 @@ namespace {
 const QStringList kTwoRanks{"mpirun",
                             "--allow-run-as-root",
                             "--oversubscribe",
+                            "-x",
+                            "ASAN_OPTIONS=detect_leaks=0",  // Open MPI leaks, from modules that it has unloaded.
                             "--mca",
                             "btl",
                             "self,tcp",
