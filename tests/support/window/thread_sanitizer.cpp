@@ -8,7 +8,6 @@
 
 #include <QEvent>
 #include <QThreadPool>
-#include <cstdarg>
 
 namespace {
 
@@ -59,18 +58,6 @@ bool QMetaObject::invokeMethodImpl(QObject* receiver, QtPrivate::QSlotObjectBase
     return originalSymbol<bool(QObject*, QtPrivate::QSlotObjectBase*, Qt::ConnectionType, void*)>(
         "_ZN11QMetaObject16invokeMethodImplEP7QObjectPN9QtPrivate15QSlotObjectBaseEN2Qt14ConnectionTypeEPv")(
         receiver, slot, type, result);
-}
-
-// QProcess starts a child that shares our memory until it has run exec. The sanitizer's own clone() takes that for a
-// fork of this process, and either ends it or stops watching it.
-extern "C" int __clone(int (*)(void*), void*, int, void*, ...);
-
-extern "C" int clone(int (*child)(void*), void* stack, int flags, void* argument, ...) noexcept {
-    va_list rest;
-    va_start(rest, argument);
-    int* const handle = va_arg(rest, int*);
-    va_end(rest);
-    return __clone(child, stack, flags, argument, handle, nullptr, nullptr);
 }
 
 #endif
