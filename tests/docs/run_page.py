@@ -25,9 +25,8 @@ from pathlib import Path
 
 SKIPPED = 77
 FRAMEWORKS = "keras", "torch", "transformers"
-SET_UP = re.compile(
-    r"(scripts/(run|test|package)$|git clone|cd |sudo apt|pip install|export PATH)"
-)  # See scripts/check-packages.
+# scripts/check-packages runs these.
+SET_UP = re.compile(r"scripts/run$|scripts/test$|pip install \.$|export PATH=")
 NUMBER = re.compile(r"[-+]?\d+(,\d{3})*(\.\d+)?(e[-+]?\d+)?")
 # These go with a number, and change with it.
 SIGNS = re.compile(r"\b(above|below|native|emulated)\b")
@@ -92,9 +91,9 @@ def open_window(words: list[str]) -> None:
 
 def run_command(line: str, is_shortened: bool) -> tuple[int, str]:
     words = shlex.split(line, comments=True)
-    if SET_UP.match(command := shlex.join(words)):
+    if SET_UP.match(" ".join(words)):
         return 0, ""
-    print("$", command, flush=True)
+    print("$", shlex.join(words), flush=True)
     if words[0] == "mpirun" and "MANTISSA_HAS_MPI" not in os.environ:
         sys.exit(SKIPPED)
     if "mantissa" in words:
