@@ -64,7 +64,7 @@ def compare(shown: str, printed: str, block: Block) -> None:
     if "--show" in sys.argv:
         print(printed, flush=True)
     if block.argument == "varies":
-        shown = shown.partition("\n")[0] + "..."
+        shown = shown.partition("\n")[0] + " ..."
     if not matches(shown, printed) and "--show" not in sys.argv:
         sys.exit(f"The page shows:\n{shown}\nBut it prints:\n{printed}")
 
