@@ -42,8 +42,8 @@ target_compile_options(mantissa_settings INTERFACE
     -fno-trapping-math -fno-math-errno)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
-    # The first takes any reference that a temporary returns for a reference into it, as with JsonCursor::value().
-    # The second reports the alternatives that a std::variant does not hold, whenever one is moved.
+    # Both give false alarms: dangling-reference when a temporary returns a reference to something that outlives it, as
+    # JsonCursor::value() does, and maybe-uninitialized when a std::variant is moved.
     target_compile_options(mantissa_settings INTERFACE -Wno-dangling-reference -Wno-maybe-uninitialized)
 endif()
 

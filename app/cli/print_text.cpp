@@ -32,7 +32,8 @@ void printWrapped(const std::string& text, size_t indent) {
     size_t end = indent;
     for (std::string word; words >> word; end += countCodePoints(word)) {
         if (end > indent && end + 1 + countCodePoints(word) > columns) {
-            std::cout << '\n' << std::string(end = indent, ' ');
+            std::cout << '\n' << std::string(indent, ' ');
+            end = indent;
         } else if (end > indent) {
             std::cout << ' ';
             ++end;

@@ -17,8 +17,7 @@ from run_page import SKIPPED, blocks_of, matches
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# These are not the program's.
-OTHER_OPTIONS = {"--build", "--install", "--prefix", "--preset", "--quick", "--short", "--since", "--tests"}
+CMAKE_OPTIONS = {"--install", "--prefix"}
 
 
 def furnish(folder: Path) -> None:
@@ -61,8 +60,8 @@ def check_installation(prefix: Path) -> None:
 
     options = options_in(output("--help") + "".join(output(verb, "--help") for verb in verbs))
     named = options_in("".join(page.read_text() for page in PAGES if page.stem not in ("figures", "architecture")))
-    assert named - OTHER_OPTIONS == options, (
-        f"Unknown: {named - OTHER_OPTIONS - options}. Not described: {options - named}"
+    assert named - CMAKE_OPTIONS == options, (
+        f"Unknown: {named - CMAKE_OPTIONS - options}. Not described: {options - named}"
     )
 
 

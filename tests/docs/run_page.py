@@ -1,6 +1,6 @@
 """Runs the examples of one page of the manual, in order and in the current folder, as its reader would.
 
-Usage: run_page.py PAGE [--show]. With --show it prints what each example prints.
+Usage: run_page.py PAGE [--show]. With --show it prints what each example prints, and compares nothing.
 
     ```sh          Commands that must succeed. Training is cut to a few steps.
     ```console     Commands after "$ ", each with what it must print.
@@ -28,8 +28,8 @@ FRAMEWORKS = "keras", "torch", "transformers"
 # scripts/check-packages runs these.
 SET_UP = re.compile(r"scripts/run$|scripts/test$|pip install \.$|export PATH=")
 NUMBER = re.compile(r"[-+]?\d+(,\d{3})*(\.\d+)?(e[-+]?\d+)?")
-# These go with a number, and change with it.
-SIGNS = re.compile(r"\b(above|below|native|emulated)\b")
+# Like numbers, these words may differ from one processor to another.
+VARYING_WORDS = re.compile(r"\b(above|below|native|emulated)\b")
 
 
 @dataclass
@@ -55,7 +55,7 @@ def blocks_of(page: Path) -> list[Block]:
 
 def matches(shown: str, printed: str) -> bool:
     def plain(text: str) -> str:
-        return "".join(SIGNS.sub("~", NUMBER.sub("#", text)).split())
+        return "".join(VARYING_WORDS.sub("~", NUMBER.sub("#", text)).split())
 
     return re.fullmatch(".*".join(re.escape(plain(part)) for part in shown.split("...")), plain(printed)) is not None
 
@@ -63,9 +63,10 @@ def matches(shown: str, printed: str) -> bool:
 def compare(shown: str, printed: str, block: Block) -> None:
     if "--show" in sys.argv:
         print(printed, flush=True)
+        return
     if block.argument == "varies":
         shown = shown.partition("\n")[0] + " ..."
-    if not matches(shown, printed) and "--show" not in sys.argv:
+    if not matches(shown, printed):
         sys.exit(f"The page shows:\n{shown}\nBut it prints:\n{printed}")
 
 
@@ -110,11 +111,11 @@ def run_command(line: str, is_shortened: bool) -> tuple[int, str]:
 
 
 def require_frameworks(block: Block) -> None:
-    for name in FRAMEWORKS:
-        is_needed = re.search(rf"^(import|from) {name}\b", block.text, re.MULTILINE) is not None
-        if (is_needed or (name == "transformers" and "export-model" in block.text)) and not importlib.util.find_spec(
-            name
-        ):
+    needed = [name for name in FRAMEWORKS if re.search(rf"^(import|from) {name}\b", block.text, re.MULTILINE)]
+    if "export-model" in block.text:
+        needed.append("transformers")
+    for name in needed:
+        if not importlib.util.find_spec(name):
             print(f"The rest of the page needs {name}.")
             sys.exit(SKIPPED)
 

@@ -33,10 +33,7 @@ std::string Remedies::describe() const {
     if (dynamicScale || settledScale) parts.emplace_back(settledScale ? "a lower loss scale" : "dynamic loss scaling");
     if (float32Loss) parts.emplace_back("the loss in float32");
     if (masterWeights) parts.emplace_back("master weights");
-    constexpr int64_t kMostNamed = 4;
-    if (const std::vector<std::string> names = distinct(layers); !names.empty())
-        parts.push_back((std::ssize(names) > kMostNamed ? counted(std::ssize(names), "layer") : joined(names)) +
-                        " widened");
+    if (!layers.empty()) parts.push_back(describeLayers(distinct(layers), /*mostNamed=*/4) + " widened");
     return parts.empty() ? "the policy as it is" : joined(parts, ", and ");
 }
 
@@ -48,9 +45,8 @@ std::vector<std::string> distinct(const std::vector<std::string>& layers) {
     return names;
 }
 
-std::string describeLayers(const std::vector<std::string>& layers) {
-    constexpr size_t kMostNamed = 12;
-    return layers.size() > kMostNamed ? counted(std::ssize(layers), "layer") : shortList(layers);
+std::string describeLayers(const std::vector<std::string>& layers, size_t mostNamed) {
+    return layers.size() > mostNamed ? counted(std::ssize(layers), "layer") : shortList(layers);
 }
 
 Policy nextWiderPolicy(const Policy& policy) {

@@ -31,7 +31,7 @@ struct Remedies {
 /// Returns the layers without repeats, each where it first appears.
 std::vector<std::string> distinct(const std::vector<std::string>& layers);
 /// Names a few layers, and only counts many.
-std::string describeLayers(const std::vector<std::string>& layers);
+std::string describeLayers(const std::vector<std::string>& layers, size_t mostNamed = 12);
 
 /// Returns the next wider policy: a recipe of under 8 bits becomes MXFP8, any other recipe is dropped, a format of
 /// under 16 bits becomes the 16-bit one that holds it, and anything else becomes float32.

@@ -204,8 +204,8 @@ void StoreFile::shrink() {
     if (database_.queryInteger("PRAGMA auto_vacuum") == 0)
         database_.execute("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
     int64_t left = database_.queryInteger("PRAGMA freelist_count");
-    // incremental_vacuum searches the list of free pages for each one, which takes minutes for a gigabyte. A commit
-    // under FULL needs no search, but room in the journal for all the pages that it moves.
+    // incremental_vacuum searches the whole free list for every page that it frees, which takes minutes for a gigabyte.
+    // Switching to auto_vacuum = FULL frees them all in one commit, but needs disk space to journal the pages it moves.
     const int64_t mostMoved = std::min(left, database_.queryInteger("PRAGMA page_count") - left);
     const auto bytesNeeded = static_cast<uintmax_t>(2 * mostMoved * database_.queryInteger("PRAGMA page_size"));
     if (std::error_code ignored; left > kMaxBatch && std::filesystem::space(path(), ignored).available > bytesNeeded) {
